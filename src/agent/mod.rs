@@ -1,0 +1,1 @@
+//! Coding agents: their conversations, briefs, runs and guards.

@@ -1,0 +1,107 @@
+//! The ways in which a command stops short on purpose. Any other error is a plain failure.
+
+use serde::{Deserialize, Serialize};
+
+use super::bytes::Bytes;
+
+/// One cause of a refusal, with the command that clears it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Blocker {
+    pub code: String,
+    pub title: String,
+    pub detail: String,
+    /// A shell command, in which users' text is already quoted.
+    pub fix: String,
+}
+
+impl Blocker {
+    pub fn new(code: &str, title: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { code: code.into(), title: title.into(), detail: String::new(), fix: fix.into() }
+    }
+
+    #[must_use]
+    pub fn detail(self, detail: impl Into<String>) -> Self {
+        Self { detail: detail.into(), ..self }
+    }
+}
+
+/// Travels inside an [`anyhow::Error`], and across a link, until the command line picks the exit code.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stop {
+    /// Nothing changed.
+    Blocked(Vec<Blocker>),
+    /// Both sides changed these paths. Nothing changed.
+    Conflict(Vec<Bytes>),
+    /// The other side may or may not hold the lane, so the fence stays.
+    Unknown(Blocker),
+    Failed(String),
+}
+
+impl Stop {
+    /// The deliberate stop inside `error`, else its whole chain of causes as a failure.
+    pub fn of(error: &anyhow::Error) -> Self {
+        error.downcast_ref::<Self>().cloned().unwrap_or_else(|| Self::Failed(format!("{error:#}")))
+    }
+
+    pub fn has_code(&self, code: &str) -> bool {
+        matches!(self, Self::Blocked(blockers) if blockers.iter().any(|blocker| blocker.code == code))
+    }
+}
+
+impl std::fmt::Display for Stop {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Blocked(blockers) => {
+                let titles: Vec<&str> = blockers.iter().map(|blocker| blocker.title.as_str()).collect();
+                out.write_str(&titles.join("; "))
+            }
+            Self::Conflict(paths) => write!(out, "both sides changed {} paths", paths.len()),
+            Self::Unknown(blocker) => out.write_str(&blocker.title),
+            Self::Failed(message) => out.write_str(message),
+        }
+    }
+}
+
+impl std::error::Error for Stop {}
+
+impl From<Blocker> for anyhow::Error {
+    fn from(blocker: Blocker) -> Self {
+        Stop::Blocked(vec![blocker]).into()
+    }
+}
+
+/// Gathers every cause of a refusal, so that the user sees them all at once.
+#[derive(Debug, Default)]
+pub struct Blockers(Vec<Blocker>);
+
+impl Blockers {
+    pub fn add(&mut self, blocker: Blocker) {
+        if !self.0.contains(&blocker) {
+            self.0.push(blocker);
+        }
+    }
+
+    /// Keeps the blockers of a blocked step and carries on; any other error ends the search.
+    pub fn absorb<T>(&mut self, step: anyhow::Result<T>) -> anyhow::Result<Option<T>> {
+        match step {
+            Ok(value) => Ok(Some(value)),
+            Err(error) => match error.downcast_ref::<Stop>() {
+                Some(Stop::Blocked(blockers)) => {
+                    blockers.iter().cloned().for_each(|blocker| self.add(blocker));
+                    Ok(None)
+                }
+                _ => Err(error),
+            },
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Fails with all that was gathered, if anything was.
+    pub fn check(&mut self) -> anyhow::Result<()> {
+        if self.0.is_empty() { Ok(()) } else { Err(Stop::Blocked(std::mem::take(&mut self.0)).into()) }
+    }
+}

@@ -1,0 +1,141 @@
+//! Writes that survive a power cut: content is flushed before it gets its name, and the name before we go on.
+
+use std::{
+    fs::{self, File, Permissions},
+    io::{self, ErrorKind, Write},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use rustix::fs::{CWD, RenameFlags};
+use tempfile::NamedTempFile;
+
+use super::fail_point;
+
+/// The start of every temporary name, by which one left by a crash is recognised.
+pub const TEMPORARY: &str = ".handoff-tmp-";
+/// Flushes wait on the disk, not the processor, and a journalling file system commits concurrent ones together.
+const FLUSH_THREADS: usize = 16;
+
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// An empty file in `folder`, with `mode` less the umask, that goes away unless it is published.
+pub fn temporary(folder: &Path, mode: u32) -> Result<NamedTempFile> {
+    tempfile::Builder::new()
+        .prefix(TEMPORARY)
+        .permissions(Permissions::from_mode(mode))
+        .tempfile_in(folder)
+        .with_context(|| format!("cannot write in {}", folder.display()))
+}
+
+/// Replaces `path` whole or not at all, making its folders if need be.
+pub fn write(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+    create_folders(folder_of(path))?;
+    let mut file = temporary(folder_of(path), mode)?;
+    file.write_all(bytes).with_context(|| format!("cannot write {}", path.display()))?;
+    publish(file, path)
+}
+
+/// Flushes `file` and renames it over `path`, durably.
+pub fn publish(file: NamedTempFile, path: &Path) -> Result<()> {
+    let failed = || format!("cannot write {}", path.display());
+    file.as_file().sync_all().with_context(failed)?;
+    fail_point::reach("before a durable write")?;
+    file.persist(path).map_err(|error| error.error).with_context(failed)?;
+    flush(folder_of(path))?;
+    fail_point::reach("after a durable write")
+}
+
+/// Like `create_dir_all`, and flushes the name of each folder that it makes.
+pub fn create_folders(path: &Path) -> Result<()> {
+    if path.is_dir() {
+        return Ok(());
+    }
+    create_folders(folder_of(path))?;
+    match fs::create_dir(path) {
+        Err(error) if !path.is_dir() => Err(error).with_context(|| format!("cannot create {}", path.display())),
+        _ => flush(folder_of(path)),
+    }
+}
+
+/// Flushes a file or a folder.
+pub fn flush(path: &Path) -> Result<()> {
+    File::open(path).and_then(|file| file.sync_all()).with_context(|| format!("cannot flush {}", path.display()))
+}
+
+pub fn flush_all(paths: &[PathBuf]) -> Result<()> {
+    std::thread::scope(|scope| {
+        let shares = paths.chunks(paths.len().div_ceil(FLUSH_THREADS).max(1));
+        let threads: Vec<_> =
+            shares.map(|share| scope.spawn(|| share.iter().try_for_each(|path| flush(path)))).collect();
+        threads.into_iter().try_for_each(joined)
+    })
+}
+
+/// The result of a scoped thread; its panic becomes ours.
+pub fn joined<T>(thread: std::thread::ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// Renames, and fails with `AlreadyExists` in place of replacing anything.
+pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
+    match rustix::fs::renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
+        // Network file systems lack the flag.
+        Err(rustix::io::Errno::INVAL | rustix::io::Errno::NOTSUP) => match to.symlink_metadata() {
+            Ok(_) => Err(ErrorKind::AlreadyExists.into()),
+            Err(_) => fs::rename(from, to),
+        },
+        other => Ok(other?),
+    }
+}
+
+/// Moves a file or a symlink to a free name, on another file system too. The caller flushes both folders.
+pub fn move_new(from: &Path, to: &Path) -> io::Result<()> {
+    match rename_new(from, to) {
+        Err(error) if error.kind() == ErrorKind::CrossesDevices => {
+            if from.is_symlink() {
+                std::os::unix::fs::symlink(fs::read_link(from)?, to)?;
+            } else {
+                let copy = tempfile::Builder::new().prefix(TEMPORARY).tempfile_in(folder_of(to))?;
+                fs::copy(from, copy.path())?;
+                copy.as_file().sync_all()?;
+                copy.persist_noclobber(to)?;
+            }
+            File::open(folder_of(to))?.sync_all()?;
+            fs::remove_file(from)
+        }
+        other => other,
+    }
+}
+
+/// `None` where the path, or a folder above it, does not exist.
+pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
+    if_present(fs::read(path)).with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// The entries of a folder, in order; none if it is missing.
+pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = if_present(fs::read_dir(folder)).with_context(|| format!("cannot list {}", folder.display()))?;
+    let mut paths = entries.into_iter().flatten().map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    paths.sort();
+    Ok(paths)
+}
+
+/// Removes a file or a whole folder, if it is there.
+pub fn remove(path: &Path) -> Result<()> {
+    let removal = path.symlink_metadata().and_then(|found| match found.is_dir() {
+        true => fs::remove_dir_all(path),
+        false => fs::remove_file(path),
+    });
+    if_present(removal).map(drop).with_context(|| format!("cannot remove {}", path.display()))
+}

@@ -1,0 +1,13 @@
+//! What every layer shares, and what is particular to Unix.
+
+pub mod blocker;
+pub mod bytes;
+pub mod clock;
+pub mod digest;
+pub mod durable;
+pub mod fail_point;
+pub mod id;
+pub mod interrupt;
+pub mod progress;
+pub mod text;
+pub mod user;
