@@ -1,0 +1,66 @@
+//! The programs, tested from outside against real Git.
+
+/// Makes four tests of a function that takes a [`support::Route`].
+macro_rules! on_each_route {
+    ($($test:ident),* $(,)?) => {
+        $(each_case!($test: Route { push: Push, pull: Pull, relay: Relay, file: File });)*
+    };
+}
+
+/// Makes three tests of a function that takes a [`support::Transport`].
+macro_rules! on_each_transport {
+    ($($test:ident),* $(,)?) => {
+        $(each_case!($test: Transport { path: Path, ssh: Ssh, http: Http });)*
+    };
+}
+
+macro_rules! each_case {
+    ($test:ident: $kind:ident { $($name:ident: $case:ident),* }) => {
+        mod $test {
+            $(
+                #[test]
+                fn $name() {
+                    super::$test(crate::support::$kind::$case);
+                }
+            )*
+        }
+    };
+}
+
+/// Ends a test that this machine cannot run.
+macro_rules! skip_unless {
+    ($condition:expr) => {
+        if !$condition {
+            eprintln!("skipped, for it needs {}", stringify!($condition));
+            return;
+        }
+    };
+}
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod blockers;
+mod conflicts;
+mod custody;
+mod destinations;
+// Release builds hold no fail points.
+#[cfg(debug_assertions)]
+mod fail_points;
+mod fast_forward;
+mod fence;
+mod file;
+mod harness;
+#[cfg(debug_assertions)]
+mod interruptions;
+mod limits;
+mod pair;
+mod properties;
+mod relay;
+mod repositories;
+mod review;
+mod secrets;
+mod ssh;
+mod states;
+mod submodules;
+mod tidying;

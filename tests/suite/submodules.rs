@@ -1,0 +1,55 @@
+//! Submodules travel with their parent, all or nothing.
+
+use crate::support::{Machine, Route, View, World, assert_holder};
+
+on_each_route!(nested_work_goes_out_and_comes_home, a_conflict_inside_stops_the_whole_landing, a_missing_one_is_made);
+
+/// Both clones have `lib`, which has `lib/deep`.
+fn with_submodules() -> World {
+    let world = World::new();
+    world.laptop.sh("git init -q $world/deep; cd $world/deep; save f 0
+        git init -q $world/lib; cd $world/lib; save f 0; git submodule -q add $world/deep; git commit -qm deep
+        cd $laptop; git submodule -q add $world/lib; git commit -qm lib; git push -q
+        git submodule -q update --init --recursive");
+    world.desk.sh("git pull -q; git submodule -q update --init --recursive");
+    world
+}
+
+const WORK: &str = "(cd lib/deep; save f 1; echo x >notes)
+    (cd lib; git checkout -qb feature; save f 1; echo staged >f; git add f; echo edited >f)
+    git add lib; echo x >b.txt";
+
+fn views(machine: &Machine) -> [View; 3] {
+    [".", "lib", "lib/deep"].map(|folder| machine.at(folder).view())
+}
+
+fn nested_work_goes_out_and_comes_home(route: Route) {
+    let World { laptop, desk, .. } = with_submodules();
+    let more = "(cd lib/deep; rm notes; save f 2); (cd lib; git commit -qam more); git commit -qam bump";
+    for (from, to, work) in [(&laptop, &desk, WORK), (&desk, &laptop, more)] {
+        from.sh(work);
+        let sent = views(from);
+        route.hand(from, to);
+        assert_eq!(views(to), sent);
+        for folder in [".", "lib", "lib/deep"] {
+            assert_holder(&to.at(folder), &from.at(folder));
+        }
+    }
+}
+
+fn a_conflict_inside_stops_the_whole_landing(route: Route) {
+    let World { laptop, desk, .. } = with_submodules();
+    laptop.sh(WORK);
+    desk.sh("echo mine >lib/deep/notes");
+    let before = views(&desk);
+    route.between(&laptop, &desk).run().conflicts(&["lib/deep/notes"]);
+    assert_eq!(views(&desk), before);
+}
+
+fn a_missing_one_is_made(route: Route) {
+    let World { laptop, desk, .. } = with_submodules();
+    desk.clone_again("");
+    laptop.sh(WORK);
+    route.hand(&laptop, &desk);
+    assert_eq!(views(&desk), views(&laptop));
+}

@@ -1,0 +1,117 @@
+//! `abort`, `release`, `park` and `undo`.
+
+use crate::support::{Route, World, assert_holder};
+
+const WORK: &str = "git checkout -qb topic; save t 1; echo staged >b.txt; git add b.txt; rm c.txt; echo x >notes";
+
+fn handed() -> World {
+    let world = World::new();
+    world.laptop.sh(&format!("{WORK}; git handoff push $desk"));
+    world
+}
+
+#[test]
+fn abort_and_release_take_back_an_open_offer() {
+    for command in ["abort", "release"] {
+        let World { laptop, desk, .. } = World::new();
+        laptop.sh(WORK);
+        let before = laptop.everything();
+        let handoff = Route::Relay.between(&laptop, &desk);
+        handoff.offer();
+        laptop.handoff(command).done();
+        assert_eq!(laptop.everything(), before);
+        laptop.handoff(command).unchanged();
+        handoff.land().unchanged();
+        assert!(laptop.can_commit() && !desk.can_commit_on("topic"));
+    }
+}
+
+#[test]
+fn an_accepted_handoff_is_released_only_by_force() {
+    let World { laptop, .. } = handed();
+    let before = laptop.work();
+    laptop.handoff("abort").blocked("already-accepted");
+    let refusal = laptop.handoff("release");
+    assert!(!laptop.can_commit());
+    refusal.run_fix("needs-force");
+    assert!(laptop.can_commit());
+    assert_eq!(laptop.work(), before);
+}
+
+#[test]
+fn release_can_discard_the_stale_copy() {
+    let World { laptop, .. } = handed();
+    laptop.handoff("release --force --discard").done();
+    assert_eq!(laptop.git("status --porcelain"), "");
+    assert!(laptop.can_commit());
+}
+
+#[test]
+fn work_merged_upstream_from_the_other_machine_is_finished() {
+    let World { laptop, desk, .. } = World::new();
+    laptop.sh("save t 1; echo x >b.txt; echo x >notes; git handoff push $desk");
+    desk.sh("git add -A; git commit -qm done; git push -q");
+    assert_eq!(laptop.lane_state("main"), "away");
+    laptop.git("fetch -q");
+    assert_eq!(laptop.lane_state("main"), "finished");
+    laptop.try_sh("git handoff status").mentions("git handoff release");
+    laptop.handoff("release --discard").done();
+    laptop.git("pull -q --ff-only");
+    assert_eq!(laptop.view(), desk.view());
+}
+
+#[test]
+fn park_clears_only_what_was_sent_and_can_be_undone() {
+    let World { laptop, .. } = handed();
+    laptop.sh("echo since >notes; echo since >a.txt");
+    let before = laptop.everything();
+    laptop.handoff("park").done();
+    assert_eq!(laptop.git("status --porcelain"), " M a.txt\n?? notes");
+    assert!(!laptop.can_commit());
+    laptop.handoff("undo").done();
+    assert_eq!(laptop.everything(), before);
+}
+
+#[test]
+fn a_parked_lane_comes_home_after_the_worktree_served_another_branch() {
+    let World { laptop, desk, .. } = handed();
+    laptop.sh("git handoff park; git checkout -q main; save other 1");
+    laptop.handoff("pull $desk topic").done();
+    assert_eq!(laptop.view(), desk.view());
+    assert_holder(&laptop, &desk);
+}
+
+#[test]
+fn park_spares_a_lane_that_is_not_fenced() {
+    let World { laptop, .. } = World::new();
+    laptop.sh(WORK);
+    let before = laptop.everything();
+    laptop.handoff("park").outcome_in(&["unchanged", "blocked"]);
+    assert_eq!(laptop.everything(), before);
+}
+
+on_each_route!(undo_puts_back_what_a_first_landing_replaced);
+
+fn undo_puts_back_what_a_first_landing_replaced(route: Route) {
+    let World { laptop, desk, .. } = World::new();
+    laptop.sh(WORK);
+    desk.sh("echo mine >untracked");
+    let before = desk.everything();
+    route.hand(&laptop, &desk);
+    desk.try_sh("git handoff undo").exits(0).mentions("release");
+    assert_eq!(desk.everything(), before);
+}
+
+#[test]
+fn undo_loses_no_work_done_since_the_landing() {
+    let World { desk, .. } = handed();
+    desk.sh("echo since >notes");
+    desk.handoff("undo");
+    assert_eq!(desk.read("notes"), "since\n");
+
+    let World { desk, .. } = handed();
+    desk.sh("save since 1");
+    let before = desk.everything();
+    desk.handoff("undo").blocked("cannot-undo");
+    assert_eq!(desk.everything(), before);
+}
