@@ -1,0 +1,309 @@
+//! Claude Code: a file of JSON lines for each conversation, in a folder named after where it was launched.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Result, ensure};
+use bstr::ByteSlice;
+use serde_json::{Value, json};
+
+use super::{
+    Activity, Found, Site,
+    adapter::{Agent, Contents, Wanted},
+    conversation::{entries, file_name, is_id, is_uuid, newest_first},
+    guard::Hook,
+    launch::{Level, Turn, option},
+    placement::{Incoming, Relation, Step, Unsafe, beneath, foreign},
+    process,
+    records::{self, Fields},
+    summary::{Summary, note_path},
+    supervisor::Report,
+};
+use crate::base::{blocker::Blocker, bytes::Bytes, clock, durable};
+
+pub struct Claude;
+
+const TRANSCRIPT: &str = "transcript.jsonl";
+/// Folders of the config folder that have a subfolder for each conversation.
+const BY_ID: [&str; 3] = ["tasks", "file-history", "image-cache"];
+const NAME_LIMIT: usize = 200;
+/// A subagent that has written nothing for this many seconds was abandoned.
+const SUBAGENT_SILENCE: u64 = 15 * 60;
+
+fn root(site: &Site) -> PathBuf {
+    site.environment.folder("CLAUDE_CONFIG_DIR", ".claude")
+}
+
+/// The name of the folder that holds the conversations launched in `folder`.
+pub fn project_name(folder: &Path) -> String {
+    let units: Vec<u16> = folder.to_string_lossy().encode_utf16().collect();
+    let plain = |unit: &u16| u8::try_from(*unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from);
+    let name: String = units.iter().take(NAME_LIMIT).map(plain).collect();
+    if units.len() <= NAME_LIMIT {
+        return name;
+    }
+    let hash = units.iter().fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(i32::from(*unit)));
+    let rests = std::iter::successors(Some(hash.unsigned_abs()), |rest| (*rest >= 36).then_some(rest / 36));
+    let digits: Vec<char> = rests.filter_map(|rest| char::from_digit(rest % 36, 36)).collect();
+    format!("{name}-{}", digits.iter().rev().collect::<String>())
+}
+
+/// Different folders can share a project name, so the transcript decides. One that was carried here and has not run
+/// yet records only other machines' folders.
+fn launch_folder(site: &Site, transcript: &Path, wanted: Wanted<'_>) -> Result<Option<PathBuf>> {
+    let fits = |folder: &Path| project_name(folder) == file_name(durable::folder_of(transcript));
+    let cwd = |record: &Value| record["cwd"].as_str().map(PathBuf::from);
+    let first = records::first_line(transcript, |line| cwd(&records::parse_with(line, "\"cwd\"")?))?;
+    let recorded = match first.filter(|folder| fits(folder) && site.holds(folder)) {
+        Some(folder) => Some(folder),
+        None => records::last(transcript, "\"cwd\"", |record| cwd(record).filter(|folder| fits(folder)))?,
+    };
+    let likely = wanted.likely_folders(site).into_iter().find(|folder| fits(folder)).map(PathBuf::from);
+    // Asked for by id, it is ours unless the folder that shares our name is really here.
+    let recorded = recorded.filter(|folder| wanted.id().is_none() || folder.exists());
+    Ok(recorded.or(likely).filter(|folder| site.holds(folder)))
+}
+
+fn is_unfinished(transcript: &Path) -> Result<bool> {
+    let unfinished = |record: &Value| match record["type"].text() {
+        "user" => Some(!record["message"]["content"].prose().starts_with("[Request interrupted")),
+        "assistant" => Some(record["message"]["content"].items().iter().any(|block| block["type"] == "tool_use")),
+        _ => None,
+    };
+    Ok(records::last(transcript, "\"message\"", unfinished)?.unwrap_or(false))
+}
+
+fn note_plans(record: &Value, plans: &mut BTreeSet<String>) {
+    let inputs = record["message"]["content"].items().iter().map(|block| &block["input"]);
+    inputs.chain([record, &record["attachment"]]).for_each(|holder| note_path(plans, &holder["planFilePath"]));
+}
+
+fn names_plan(transcript: &Path, name: &str) -> Result<bool> {
+    let names_it = |line: &[u8]| {
+        let mut plans = BTreeSet::new();
+        note_plans(&records::parse_with(line, "planFilePath")?, &mut plans);
+        plans.iter().any(|plan| file_name(plan.as_ref()) == name).then_some(())
+    };
+    Ok(transcript.exists() && records::first_line(transcript, names_it)?.is_some())
+}
+
+fn is_plan_name(name: &str) -> bool {
+    is_id(name) && name.ends_with(".md")
+}
+
+impl Agent for Claude {
+    fn name(&self) -> &str {
+        "claude"
+    }
+
+    fn label(&self) -> &str {
+        "Claude"
+    }
+
+    fn installer(&self) -> String {
+        "npm install -g @anthropic-ai/claude-code".into()
+    }
+
+    fn is_present(&self, site: &Site) -> bool {
+        root(site).is_dir() || self.can_start(site)
+    }
+
+    fn find(&self, site: &Site, wanted: Wanted<'_>) -> Result<Option<Found>> {
+        let ours = project_name(&site.worktree);
+        let ours = &ours[..ours.len().min(NAME_LIMIT)];
+        let is_near = |name: &str| name.strip_prefix(ours).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'));
+        let is_wanted = |id: &str| is_uuid(id) && wanted.id().is_none_or(|wanted| wanted == id);
+        let mut transcripts = Vec::new();
+        for project in entries(&root(site).join("projects"), is_near)? {
+            transcripts.extend(entries(&project.path(), |name| name.strip_suffix(".jsonl").is_some_and(is_wanted))?);
+        }
+        for (used, path) in newest_first(transcripts, wanted) {
+            if let Some(folder) = launch_folder(site, &path, wanted)? {
+                let id = file_name(&path).trim_end_matches(".jsonl").into();
+                return Ok(Some(Found { agent: self.name().into(), id, used, folder, path }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn activity(&self, site: &Site, found: &Found) -> Result<Activity> {
+        let mut activity = Activity::Idle;
+        for entry in entries(&root(site).join("sessions"), |name| name.ends_with(".json"))? {
+            let live =
+                durable::read_if_present(&entry.path())?.and_then(|bytes| records::parse(&bytes)).unwrap_or_default();
+            let started = live["procStart"].as_u64().or_else(|| live["procStart"].text().parse().ok());
+            if live["sessionId"] == found.id && process::is_alive(live["pid"].as_i64().unwrap_or(0), started) {
+                match live["status"].text() {
+                    "busy" => return Ok(Activity::MidTurn),
+                    "waiting" => return Ok(Activity::Approval),
+                    "idle" => activity = Activity::Open,
+                    _ if is_unfinished(&found.path)? => return Ok(Activity::MidTurn),
+                    _ => activity = Activity::Open,
+                }
+            }
+        }
+        if activity == Activity::Open {
+            let subagents = entries(&found.path.with_extension("").join("subagents"), |name| name.ends_with(".jsonl"))?;
+            for (_, subagent) in newest_first(subagents, Wanted::Since(clock::now() - SUBAGENT_SILENCE)) {
+                if is_unfinished(&subagent)? {
+                    return Ok(Activity::Subagent);
+                }
+            }
+        }
+        Ok(activity)
+    }
+
+    fn is_caller(&self, site: &Site, id: &str) -> bool {
+        let variable = |name| site.environment.get(name);
+        variable("CLAUDECODE").is_some() && variable("CLAUDE_CODE_SESSION_ID").is_none_or(|caller| caller == id)
+    }
+
+    fn turns(&self, record: &Value) -> Vec<String> {
+        let is_turn = matches!(record["type"].text(), "user" | "assistant");
+        is_turn.then(|| record.get("uuid").unwrap_or(record).to_string()).into_iter().collect()
+    }
+
+    fn summarise(&self, record: &Value, summary: &mut Summary) {
+        note_plans(record, &mut summary.plans);
+        let content = &record["message"]["content"];
+        match record["type"].text() {
+            _ if ["isCompactSummary", "isMeta", "isSidechain"].iter().any(|flag| record[flag] == true) => return,
+            "custom-title" => summary.name(record["customTitle"].text()),
+            "ai-title" if summary.title.is_none() => summary.name(record["aiTitle"].text()),
+            "user" => summary.prompt(&content.prose()),
+            "assistant" => summary.reply(&content.prose()),
+            _ => return,
+        }
+        for block in content.items() {
+            match block["type"].text() {
+                "tool_use" => summary.tool(block["name"].text(), &block["input"]),
+                "tool_result" if block["is_error"] == true => summary.errors.add(&block["content"].prose()),
+                _ => {}
+            }
+        }
+    }
+
+    fn contents(&self, site: &Site, found: &Found, summary: &mut Summary) -> Result<Contents> {
+        let (root, mut contents) = (root(site), Contents::of(TRANSCRIPT, &found.path));
+        contents.add(&"session".into(), &found.path.with_extension(""))?;
+        for kind in BY_ID {
+            contents.add(&kind.into(), &root.join(kind).join(&found.id))?;
+        }
+        // After a move the transcript still has the plan's path on the other machine.
+        let names: BTreeSet<&str> = summary.plans.iter().map(|plan| file_name(plan.as_ref())).collect();
+        for name in names {
+            let path = root.join("plans").join(name);
+            let named = summary.plans.iter().map(Path::new).filter(|plan| file_name(plan) == name);
+            if is_plan_name(name) && path.exists() {
+                contents.add(&Bytes::from("plans").join(name), &path)?;
+            } else if let Some(plan) = named.into_iter().find(|plan| plan.exists() && !plan.starts_with(&site.worktree))
+            {
+                contents
+                    .left_behind
+                    .push(format!("{} (a plan outside Claude's folder; --with sends it)", Bytes::from(plan)));
+            }
+        }
+        Ok(contents)
+    }
+
+    fn plan(&self, site: &Site, incoming: &Incoming<'_>) -> Result<Vec<Step>> {
+        let (root, id) = (root(site), incoming.id);
+        ensure!(is_uuid(id), Unsafe(format!("{id} is not a UUID")));
+        let project = root.join("projects").join(project_name(&incoming.folder));
+        let main = incoming.files.iter().find(|file| *file.name == *TRANSCRIPT.as_bytes());
+        let main = main.ok_or_else(|| Unsafe("it has no transcript".into()))?;
+        let mut steps = vec![Step::transcript(self, main, beneath(&project, format!("{id}.jsonl"))?)?];
+        for file in incoming.files.iter().filter(|file| *file != main) {
+            let (kind, rest) = file.name.split_once_str("/").ok_or_else(|| foreign(&file.name))?;
+            let (kind, own) = (kind.to_str_lossy(), Bytes::from(id).join(rest));
+            let step = match &*kind {
+                "session" => Step::by_name(self, file, beneath(&project, own)?)?,
+                kind if BY_ID.contains(&kind) => Step::companion(file, beneath(&root.join(kind), own)?)?,
+                "plans" => {
+                    // All conversations share this folder, so a plan replaces only one that is this conversation's.
+                    let name =
+                        rest.to_str().ok().filter(|name| is_plan_name(name)).ok_or_else(|| foreign(&file.name))?;
+                    let step = Step::companion(file, beneath(&root.join("plans"), name)?)?;
+                    let is_free = step.relation <= Relation::New || names_plan(&steps[0].target, name)?;
+                    ensure!(is_free && names_plan(&main.path, name)?, foreign(&file.name));
+                    step
+                }
+                _ => return Err(foreign(&file.name)),
+            };
+            steps.push(step);
+        }
+        Ok(steps)
+    }
+
+    fn interactive(&self, site: &Site, folder: &Path, id: Option<&str>, prompt: Option<&str>) -> Result<Command> {
+        let mut command = site.command(self.name(), folder)?;
+        command.args(option("--resume", id)).args(option("--", prompt));
+        Ok(command)
+    }
+
+    fn other_modes(&self) -> &[&str] {
+        &["auto", "dontAsk", "manual", "default"]
+    }
+
+    fn obstacles(&self, site: &Site, turn: &Turn<'_>) -> Result<Vec<Blocker>> {
+        let (_, status) = process::ask(site.command(self.name(), turn.folder)?.args(["auth", "status"]))?;
+        let is_logged_out = records::parse(status.as_bytes()).is_some_and(|status| status["loggedIn"] == false);
+        let is_refused = Level::of(turn.permissions) == Some(Level::Full)
+            && rustix::process::geteuid().is_root()
+            && site.environment.get("IS_SANDBOX").is_none();
+        let as_root = || {
+            Blocker::new(
+                "run-permissions",
+                "Claude refuses full permissions as root",
+                site.rerun_with("--permissions edit"),
+            )
+        };
+        let logged_out = is_logged_out.then(|| turn.logged_out("claude auth login"));
+        let effort = turn.unknown_effort(site, &["low", "medium", "high", "xhigh", "max"]);
+        Ok([logged_out, effort, is_refused.then(as_root)].into_iter().flatten().collect())
+    }
+
+    fn headless(&self, site: &Site, turn: &Turn<'_>, level: Option<Level>) -> Result<Command> {
+        let mode = level.map_or(turn.permissions, |level| level.pick("plan", "acceptEdits", "bypassPermissions"));
+        let mut command = self.interactive(site, turn.folder, turn.id, None)?;
+        command.args(["--print", "--output-format", "stream-json", "--verbose", "--permission-mode", mode]);
+        command.args(option("--model", turn.model)).args(option("--effort", turn.effort));
+        Ok(command)
+    }
+
+    fn report(&self, event: &Value) -> Vec<Report> {
+        let message = &event["message"];
+        match event["type"].text() {
+            // Claude words its own errors as replies from this model.
+            "assistant" if message["model"] != "<synthetic>" => {
+                let calls = message["content"].items().iter().filter(|block| block["type"] == "tool_use");
+                let calls = calls.map(|call| Report::tool(&call["name"], &call["input"]));
+                [Report::Said(message["content"].prose())].into_iter().chain(calls).collect()
+            }
+            "result" if event["is_error"] == true || event["num_turns"] == 0 => {
+                vec![Report::Failed(event["result"].as_str().map_or_else(|| event["errors"].to_string(), Into::into))]
+            }
+            "result" => {
+                event["permission_denials"].items().iter().map(|_| Report::Denied).chain([Report::Finished]).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn hook(&self, site: &Site) -> Option<Hook> {
+        Some(Hook::Settings { path: root(site).join("settings.json"), events: ["UserPromptSubmit", "PreToolUse"] })
+    }
+
+    fn end_of_turn(&self, message: &str) -> Option<Value> {
+        let denial =
+            json!({ "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": message });
+        Some(json!({ "continue": false, "stopReason": message, "hookSpecificOutput": denial }))
+    }
+
+    fn skill_roots(&self, site: &Site) -> Vec<(&'static str, PathBuf)> {
+        vec![("claude-skills", root(site).join("skills")), ("claude-agents", root(site).join("agents"))]
+    }
+}

@@ -1,0 +1,205 @@
+//! `--with-skills`: the user's own skills and agent definitions, less their API keys.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, ensure};
+use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Agents, File,
+    adapter::Contents,
+    placement::{self, Relation, Step, Unsafe, beneath, foreign},
+    redact::without_keys,
+    saved::Saved,
+    site::{is_executable, real_path},
+};
+use crate::base::{
+    blocker::{Blocker, Blockers},
+    bytes::Bytes,
+    durable,
+    id::Id,
+    text::shell_word,
+};
+
+/// A larger file is data, and is not searched for keys.
+const TEXT_LIMIT: u64 = 4 << 20;
+
+/// What a capsule says of the skills. Their files are named `<root>/<skill>[/...]`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Skills {
+    pub executable: BTreeSet<Bytes>,
+}
+
+#[derive(Default)]
+pub struct SkillsExport {
+    pub skills: Skills,
+    pub files: Vec<File>,
+    /// Files and keys that stay, each with the reason, ready to print.
+    pub left_behind: Vec<String>,
+}
+
+fn holds_credentials(name: &Bytes) -> bool {
+    let name = name.file_name().to_str_lossy().to_ascii_lowercase();
+    let is_example = [".example", ".sample", ".template"].iter().any(|end| name.ends_with(end));
+    let is_named =
+        [".netrc", ".npmrc", ".pypirc", "credentials", "credentials.json", "auth.json", "id_rsa", "id_ed25519"]
+            .contains(&&*name);
+    !is_example
+        && (is_named
+            || name.starts_with(".env")
+            || [".env", ".pem", ".key", ".p12"].iter().any(|end| name.ends_with(end)))
+}
+
+impl Agents {
+    fn skill_roots(&self) -> BTreeMap<&'static str, PathBuf> {
+        self.all().flat_map(|agent| agent.skill_roots(&self.site)).collect()
+    }
+
+    pub fn export_skills(&self) -> Result<SkillsExport> {
+        let mut export = SkillsExport::default();
+        for (kind, root) in self.skill_roots() {
+            for skill in durable::list(&root)?.iter().map(|path| Bytes::from(path.as_path())) {
+                // An agent's own skills are in hidden folders.
+                if !skill.file_name().starts_with(b".") {
+                    self.add_skill(&Bytes::from(kind).join(skill.file_name()), skill.as_path(), &mut export)?;
+                }
+            }
+        }
+        Ok(export)
+    }
+
+    fn add_skill(&self, name: &Bytes, path: &Path, export: &mut SkillsExport) -> Result<()> {
+        let mut contents = Contents::default();
+        contents.add(name, &real_path(path))?;
+        export.left_behind.append(&mut contents.left_behind);
+        for mut file in contents.files.into_iter().filter(|file| placement::is_plain(&file.name)) {
+            let (shown, is_small) = (Bytes::from(file.path.as_path()), file.path.metadata()?.len() <= TEXT_LIMIT);
+            let text =
+                if is_small { String::from_utf8(fs::read(&file.path)?).unwrap_or_default() } else { String::new() };
+            if holds_credentials(&file.name) || text.contains("PRIVATE KEY-----") {
+                export.left_behind.push(format!("{shown} (looks secret)"));
+                continue;
+            }
+            if is_executable(&file.path) {
+                export.skills.executable.insert(file.name.clone());
+            }
+            let clean = without_keys(&text);
+            if clean != text {
+                export.left_behind.push(format!("the API keys in {shown}"));
+                file.path = self.site.scratch_file()?;
+                fs::write(&file.path, clean)?;
+            }
+            export.files.push(file);
+        }
+        Ok(())
+    }
+
+    /// Writes nothing. Blocked by each skill that is here and differs. Returns how many files are new.
+    pub fn check_skills(&self, skills: &Skills, files: &[File]) -> Result<usize> {
+        Ok(self.plan_skills(skills, files)?.len())
+    }
+
+    /// Checks again, then adds the new files, and returns how many. `saved` is for [`Self::restore`].
+    pub fn install_skills(&self, skills: &Skills, files: &[File], saved: &Path) -> Result<usize> {
+        let steps = self.plan_skills(skills, files)?;
+        placement::write(&steps, &mut Saved::open(saved)?)?;
+        Ok(steps.len())
+    }
+
+    fn plan_skills(&self, skills: &Skills, files: &[File]) -> Result<Vec<Step>> {
+        placement::check_names(files)?;
+        let roots = self.skill_roots();
+        let mut by_skill: BTreeMap<(&[u8], &[u8]), Vec<&File>> = BTreeMap::new();
+        for file in files {
+            let mut parts = file.name.split_str("/");
+            let skill = parts.next().zip(parts.next()).filter(|(_, skill)| !skill.starts_with(b"."));
+            by_skill.entry(skill.ok_or_else(|| foreign(&file.name))?).or_default().push(file);
+        }
+        let (mut steps, mut blockers) = (Vec::new(), Blockers::default());
+        for ((kind, skill), files) in by_skill {
+            let name = Bytes::from(kind).join(skill);
+            let root =
+                roots.get(&*kind.to_str_lossy()).ok_or_else(|| Unsafe(format!("{name} is in no folder of skills")))?;
+            let path = root.join(Bytes::from(skill).as_path());
+            // The local skill is compared as it would be sent, so one that comes home without its keys is the same.
+            let mut local = SkillsExport::default();
+            self.add_skill(&name, &path, &mut local)?;
+            let mut new: BTreeMap<&Bytes, &File> = files.iter().map(|file| (&file.name, *file)).collect();
+            let mut is_part = true;
+            for here in &local.files {
+                let twin = new.remove(&here.name).map(|twin| placement::compare_bytes(&here.path, &twin.path));
+                is_part &= twin.transpose()?.flatten() == Some(Relation::Same);
+            }
+            // A part of it is what an interrupted install leaves.
+            if !is_part || path.is_symlink() && !new.is_empty() {
+                let aside = self.site.environment.home().join(format!(
+                    "{}-{}",
+                    skill.to_str_lossy(),
+                    &Id::random().to_string()[..6]
+                ));
+                let fix = format!(
+                    "mv {} {}",
+                    shell_word(Bytes::from(path.as_path())),
+                    shell_word(Bytes::from(aside.as_path()))
+                );
+                let title = format!("the skill {} differs at the destination", Bytes::from(skill));
+                blockers.add(
+                    Blocker::new("skill-differs", title, fix).detail("move it aside there, or leave out --with-skills"),
+                );
+                continue;
+            }
+            for file in new.into_values() {
+                let target = beneath(root, &file.name[kind.len() + 1..])?;
+                ensure!(!holds_credentials(&file.name) && !target.exists(), foreign(&file.name));
+                let mode = if skills.executable.contains(&file.name) { 0o755 } else { 0o644 };
+                steps.push(Step { mode, ..Step::new(file, target, Relation::New) });
+            }
+        }
+        blockers.check()?;
+        Ok(steps)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{agent::fixture::Machine, base::blocker::Stop};
+
+    #[test]
+    fn skills_travel_without_keys_and_never_replace_a_different_one() {
+        let (laptop, desk) = (Machine::new(), Machine::new());
+        laptop.write("dotfiles/deploy/SKILL.md", "Use sk-ant-0123456789abcdef to deploy.\n");
+        laptop.write("dotfiles/deploy/.env", "KEY=1");
+        laptop.program("dotfiles/deploy/go.sh", "true");
+        laptop.write(".codex/skills/.system/theirs/SKILL.md", "built in");
+        std::os::unix::fs::symlink(laptop.home.join("dotfiles/deploy"), laptop.home.join(".codex/skills/deploy"))
+            .unwrap();
+        let (here, there, saved) = (laptop.agents(), desk.agents(), desk.home.join("saved"));
+        let SkillsExport { skills, files, left_behind } = here.export_skills().unwrap();
+        assert_eq!(left_behind.len(), 2);
+        assert_eq!(here.check_skills(&skills, &files).unwrap(), 0);
+        assert_eq!(there.install_skills(&skills, &files, &saved).unwrap(), 2);
+        assert_eq!(there.install_skills(&skills, &files, &saved).unwrap(), 0);
+        let text = desk.home.join(".codex/skills/deploy/SKILL.md");
+        assert_eq!(fs::read_to_string(&text).unwrap(), "Use [redacted] to deploy.\n");
+        assert!(is_executable(&text.with_file_name("go.sh")));
+        there.restore(&saved).unwrap();
+        assert!(!text.exists());
+
+        fs::write(&text, "mine").unwrap();
+        let Stop::Blocked(blockers) = Stop::of(&there.check_skills(&skills, &files).unwrap_err()) else { panic!() };
+        assert!(std::process::Command::new("sh").args(["-c", &blockers[0].fix]).status().unwrap().success());
+        assert_eq!(there.check_skills(&skills, &files).unwrap(), 2);
+        for name in
+            ["claude-skills/../settings.json", "claude/settings.json", "claude-skills", "codex-skills/.system/x"]
+        {
+            assert!(there.check_skills(&skills, &[File::new(name, &files[0].path)]).is_err(), "{name}");
+        }
+    }
+}
