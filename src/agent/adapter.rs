@@ -110,6 +110,10 @@ pub trait Agent: Sync {
 
     /// Opens conversation `id`, or a new one, on the user's terminal.
     fn interactive(&self, site: &Site, folder: &Path, id: Option<&str>, prompt: Option<&str>) -> Result<Command>;
+    /// Whether a conversation that is reopened on a terminal can be given its next prompt.
+    fn reopens_with_prompt(&self) -> bool {
+        true
+    }
     /// The agent's own permission modes that are none of the three levels.
     fn other_modes(&self) -> &[&str] {
         &[]

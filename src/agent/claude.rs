@@ -57,9 +57,12 @@ fn launch_folder(site: &Site, transcript: &Path, wanted: Wanted<'_>) -> Result<O
     let fits = |folder: &Path| project_name(folder) == file_name(durable::folder_of(transcript));
     let cwd = |record: &Value| record["cwd"].as_str().map(PathBuf::from);
     let first = records::first_line(transcript, |line| cwd(&records::parse_with(line, "\"cwd\"")?))?;
-    let recorded = match first.filter(|folder| fits(folder) && site.holds(folder)) {
-        Some(folder) => Some(folder),
-        None => records::last(transcript, "\"cwd\"", |record| cwd(record).filter(|folder| fits(folder)))?,
+    let recorded = match first.filter(|folder| fits(folder)) {
+        Some(folder) if site.holds(&folder) => Some(folder),
+        // The latest record may be from below the launch folder, after a `cd`.
+        first => records::last(transcript, "\"cwd\"", cwd)?
+            .and_then(|latest| latest.ancestors().find(|folder| fits(folder)).map(PathBuf::from))
+            .or(first),
     };
     let likely = wanted.likely_folders(site).into_iter().find(|folder| fits(folder)).map(PathBuf::from);
     // Asked for by id, it is ours unless the folder that shares our name is really here.
@@ -245,7 +248,7 @@ impl Agent for Claude {
     }
 
     fn other_modes(&self) -> &[&str] {
-        &["auto", "dontAsk", "manual", "default"]
+        &["auto", "dontAsk", "manual", "default", "plan"]
     }
 
     fn obstacles(&self, site: &Site, turn: &Turn<'_>) -> Result<Vec<Blocker>> {
@@ -267,9 +270,11 @@ impl Agent for Claude {
     }
 
     fn headless(&self, site: &Site, turn: &Turn<'_>, level: Option<Level>) -> Result<Command> {
-        let mode = level.map_or(turn.permissions, |level| level.pick("plan", "acceptEdits", "bypassPermissions"));
+        // Not `plan`, in which a classifier may let any command run.
+        let mode = level.map_or(turn.permissions, |level| level.pick("dontAsk", "acceptEdits", "bypassPermissions"));
         let mut command = self.interactive(site, turn.folder, turn.id, None)?;
         command.args(["--print", "--output-format", "stream-json", "--verbose", "--permission-mode", mode]);
+        command.args((level == Some(Level::ReadOnly)).then_some("--disallowedTools=Edit,Write,NotebookEdit"));
         command.args(option("--model", turn.model)).args(option("--effort", turn.effort));
         Ok(command)
     }

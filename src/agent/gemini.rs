@@ -227,6 +227,11 @@ impl Agent for Gemini {
         &["default"]
     }
 
+    /// It would send the prompt before it has loaded the earlier turns.
+    fn reopens_with_prompt(&self) -> bool {
+        false
+    }
+
     fn obstacles(&self, site: &Site, turn: &Turn<'_>) -> Result<Vec<Blocker>> {
         let settings = hook_settings::read(&root(site).join("settings.json"))?;
         let has_login = settings["security"]["auth"]["selectedType"].is_string()

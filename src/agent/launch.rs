@@ -24,6 +24,12 @@ pub struct RunOptions {
     pub permissions: Option<String>,
 }
 
+pub struct Resumption {
+    pub command: Command,
+    /// The prompt, where the agent cannot be given one: show it to the user, to paste.
+    pub unsent: Option<String>,
+}
+
 /// What an unattended agent may do.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Level {
@@ -94,10 +100,11 @@ pub fn option<'a>(flag: &'a str, value: Option<&'a str>) -> impl Iterator<Item =
 impl Agents {
     /// The command, for the caller to `exec`, that opens `agent` in `conversation` (which must be installed), or in
     /// a new conversation if there is none or it is another agent's.
-    pub fn resume(&self, agent: &str, conversation: Option<&Conversation>, prompt: Option<&str>) -> Result<Command> {
+    pub fn resume(&self, agent: &str, conversation: Option<&Conversation>, prompt: Option<&str>) -> Result<Resumption> {
         let agent = self.startable(agent)?;
         let (folder, id) = self.destination(agent, conversation)?;
-        agent.interactive(&self.site, &folder, id, prompt)
+        let (sent, unsent) = if id.is_none() || agent.reopens_with_prompt() { (prompt, None) } else { (None, prompt) };
+        Ok(Resumption { command: agent.interactive(&self.site, &folder, id, sent)?, unsent: unsent.map(Into::into) })
     }
 
     /// Blocked, with every cause, unless the agent is installed and logged in, and takes the options. Asks no model.
@@ -132,10 +139,12 @@ impl Agents {
 
     /// `None` for a mode that only this agent has.
     fn level(&self, options: &RunOptions) -> Result<Option<Level>> {
-        let mode = options.permissions.as_deref().unwrap_or_default();
-        let level = Level::of(mode);
-        if level.is_some() || self.named(&options.agent).is_some_and(|agent| agent.other_modes().contains(&mode)) {
-            return Ok(level);
+        let mode = options.permissions.as_deref().unwrap_or_default().trim();
+        if self.named(&options.agent).is_some_and(|agent| agent.other_modes().contains(&mode)) {
+            return Ok(None);
+        }
+        if let Some(level) = Level::of(mode) {
+            return Ok(Some(level));
         }
         let title = match mode {
             "" => "--run needs a permission mode, since nobody is there to approve".into(),

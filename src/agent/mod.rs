@@ -48,7 +48,7 @@ pub use brief::{BRIEF_LIMIT, Origin, opening};
 pub use conversation::{Activity, Conversation, File, Found, Standing};
 pub use custom::Custom;
 pub use guard::{Guard, GuardState, HookCall, Refusal};
-pub use launch::RunOptions;
+pub use launch::{Resumption, RunOptions};
 pub use redact::redact;
 pub use run::{Run, RunState};
 pub use send::{Export, TRANSCRIPT_LIMIT};

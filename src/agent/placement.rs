@@ -154,26 +154,28 @@ pub fn compare_turns(agent: &dyn Agent, local: &Path, incoming: &Path) -> Result
     if let Some(relation) = compare_bytes(local, incoming)? {
         return Ok(relation);
     }
-    let (local, incoming) = (turns(agent, local)?, turns(agent, incoming)?);
+    let ((local, local_records), (incoming, incoming_records)) = (turns(agent, local)?, turns(agent, incoming)?);
     // With no turn in sight the format is one that we do not know, and nothing shows that replacing is safe.
     let is_covered = !local.is_empty() && local.iter().all(|turn| incoming.binary_search(turn).is_ok());
     Ok(match is_covered {
-        true if local.len() == incoming.len() => Relation::Same,
+        // More records with no more turns may be a title, or turns in a newer format.
+        true if local.len() == incoming.len() && local_records >= incoming_records => Relation::Same,
         true => Relation::Replaces,
         false => Relation::Conflict,
     })
 }
 
-/// Sorted, and eight bytes each, so that millions fit in memory.
-fn turns(agent: &dyn Agent, transcript: &Path) -> Result<Vec<[u8; 8]>> {
-    let mut turns = Vec::new();
+/// The turns, sorted and of eight bytes each so that millions fit in memory, and the number of records.
+fn turns(agent: &dyn Agent, transcript: &Path) -> Result<(Vec<[u8; 8]>, u64)> {
+    let (mut turns, mut records) = (Vec::new(), 0);
     agent.read(transcript, &mut |record| {
+        records += 1;
         let names = record.get(OVERSIZED).map_or_else(|| agent.turns(record), |digest| vec![digest.to_string()]);
         turns.extend(names.iter().filter_map(|name| Digest::of(name.as_bytes()).0.first_chunk().copied()));
     })?;
     turns.sort_unstable();
     turns.dedup();
-    Ok(turns)
+    Ok((turns, records))
 }
 
 /// Saves all that will be replaced, then writes. The first step goes last, so a conversation appears only when whole.

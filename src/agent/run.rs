@@ -218,11 +218,8 @@ mod tests {
 
     #[test]
     fn a_run_without_its_supervisor_has_failed() {
-        let (desk, folder) = {
-            let desk = Machine::new();
-            let folder = desk.home.join("run");
-            (desk, folder)
-        };
+        let desk = Machine::new();
+        let folder = desk.home.join("run");
         Run { state: RunState::Working, ..run(&desk, REPLY).unwrap() }.record(&folder).unwrap();
         let lock = File::open(folder.join(LOCK)).unwrap();
         lock.lock().unwrap();

@@ -5,6 +5,7 @@ use std::{
     io::{BufRead, BufReader, Write},
     path::PathBuf,
     process::{Command, Stdio},
+    sync::Arc,
 };
 
 use anyhow::Result;
@@ -19,17 +20,18 @@ use crate::stub::{REPLY, Stub};
 /// While this file is in a checkout, the guard refuses.
 pub const FENCE: &str = ".git/fenced";
 
+#[derive(Clone)]
 pub struct Machine {
     pub agent: &'static str,
     pub home: PathBuf,
     pub worktree: PathBuf,
     pub stub: Stub,
-    _folder: tempfile::TempDir,
+    _folder: Arc<tempfile::TempDir>,
 }
 
 impl Machine {
     pub fn new(agent: &'static str, checkout: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
+        let folder = Arc::new(tempfile::tempdir().unwrap());
         let home = folder.path().canonicalize().unwrap();
         let machine = Self { agent, worktree: home.join(checkout), home, stub: Stub::start(), _folder: folder };
         fs::create_dir_all(&machine.worktree).unwrap();

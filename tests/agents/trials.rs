@@ -1,7 +1,7 @@
 use std::{fs, io::Write, thread, time::Duration};
 
 use git_handoff::{
-    agent::{Activity, Environment, GuardState, Origin, Run, RunOptions, Standing},
+    agent::{Activity, Environment, GuardState, Origin, Run, RunOptions, RunState, Standing},
     base::blocker::Stop,
 };
 use serde_json::json;
@@ -13,7 +13,10 @@ use crate::{
 
 type Trial = (&'static str, &'static [&'static str], fn(&'static str));
 
-pub const ALL: [Trial; 6] = [
+pub const ALL: [Trial; 9] = [
+    ("second_clone", &AGENTS, second_clone),
+    ("read_only", &AGENTS, read_only),
+    ("logged_out", &["claude", "codex", "gemini", "pi"], logged_out),
     ("there_and_back", &AGENTS, there_and_back),
     ("guard", &AGENTS, guard),
     ("subagent", &["claude", "codex", "opencode"], subagent),
@@ -131,4 +134,44 @@ fn unknown_model(agent: &'static str) {
     let desk = Machine::new(agent, "app");
     let options = RunOptions { model: Some("stub/absent".into()), ..desk.options() };
     assert!(Stop::of(&desk.agents().check_run(&options).unwrap_err()).has_code("run-model"));
+}
+
+/// Two clones under one home share the agent's files.
+fn second_clone(agent: &'static str) {
+    let first = Machine::new(agent, "src/app");
+    let mut second = first.clone();
+    second.worktree = first.home.join("other/app");
+    assert!(first.command("git").args(["clone", "-q", "."]).arg(&second.worktree).status().unwrap().success());
+    first.turn(None, "PROMPT-ONE");
+    let is_shared = matches!(agent, "codex" | "opencode");
+    let (conversation, _) = first.hand_to(&second, if is_shared { Standing::Same } else { Standing::New });
+    second.turn(Some(&conversation), "PROMPT-TWO");
+    second.hand_to(&first, if is_shared { Standing::Same } else { Standing::Extends });
+    assert_holds(&first.turn(Some(&conversation), "next"), &["PROMPT-ONE", "PROMPT-TWO"], &[]);
+}
+
+fn read_only(agent: &'static str) {
+    let desk = Machine::new(agent, "app");
+    if agent == "claude" {
+        fs::remove_file(desk.home.join(".claude/settings.json")).unwrap();
+    }
+    desk.queue_shell("touch written");
+    let (options, folder) =
+        (RunOptions { permissions: Some("read-only".into()), ..desk.options() }, desk.home.join("run"));
+    desk.agents().dispatch(&options, None, "PROMPT-ONE", &folder, &desk.program()).unwrap();
+    let run = Run::follow(&folder, &mut Vec::new()).unwrap();
+    assert!(!desk.worktree.join("written").exists());
+    let can_tell = matches!(agent, "claude" | "opencode");
+    assert_eq!(run.state, if can_tell { RunState::Waiting } else { RunState::Done }, "{run:?}");
+}
+
+fn logged_out(agent: &'static str) {
+    let desk = Machine::new(agent, "app");
+    let path = desk
+        .command("sh")
+        .get_envs()
+        .find(|(name, _)| *name == "PATH")
+        .and_then(|(_, path)| path.map(ToOwned::to_owned));
+    let nobody = desk.agents_in(Environment::new(desk.worktree.clone(), [("PATH", path.unwrap())]));
+    assert!(Stop::of(&nobody.check_run(&desk.options()).unwrap_err()).has_code("run-login"));
 }

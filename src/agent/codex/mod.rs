@@ -86,7 +86,8 @@ impl Agent for Codex {
 
     fn turns(&self, record: &Value) -> Vec<String> {
         let is_item = record["type"] == "response_item" || record["payload"]["type"] == "item_completed";
-        is_item.then(|| record.to_string()).into_iter().collect()
+        // A fork's header stands for the turns that it inherits.
+        (is_item || record["payload"]["history_base"].is_object()).then(|| record.to_string()).into_iter().collect()
     }
 
     fn summarise(&self, record: &Value, summary: &mut Summary) {

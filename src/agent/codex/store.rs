@@ -128,6 +128,9 @@ pub fn plan(site: &Site, incoming: &Incoming<'_>) -> Result<Vec<Step>> {
     if local.own.iter().any(|own| family.own.iter().all(|other| other.plain_name() != own.plain_name())) {
         steps[0].relation = Relation::Conflict;
     }
+    if steps.iter().any(|step| step.relation != Relation::Same) {
+        check_closed(site, incoming.id, site.rerun_with("").trim_end())?;
+    }
     // A base is another conversation, so no byte of it is ever changed.
     for (base, needed) in &family.bases {
         let relation = match twin(base).map(|twin| (twin, placement::common_start(&twin.path, &base.path))) {

@@ -152,6 +152,11 @@ impl Agent for OpenCode {
         Ok(command)
     }
 
+    /// It ignores `--prompt` beside `--session`.
+    fn reopens_with_prompt(&self) -> bool {
+        false
+    }
+
     fn obstacles(&self, site: &Site, turn: &Turn<'_>) -> Result<Vec<Blocker>> {
         // Only the models that it has a login for are listed.
         let (_, models) = process::ask(site.command(self.name(), turn.folder)?.arg("models"))?;

@@ -199,5 +199,8 @@ fn any_other_agent_is_three_commands() {
     assert_eq!(fs::read_to_string(&chat).unwrap(), "one\ntwo\n");
     there.restore(&saved).unwrap();
     assert_eq!(fs::read_to_string(&chat).unwrap(), "two\n");
-    assert_eq!(there.resume("aider", Some(&conversation), Some("$(x)")).unwrap().output().unwrap().stdout, b"$(x)\n");
+    assert_eq!(
+        there.resume("aider", Some(&conversation), Some("$(x)")).unwrap().command.output().unwrap().stdout,
+        b"$(x)\n"
+    );
 }
