@@ -99,7 +99,7 @@ pub fn option<'a>(flag: &'a str, value: Option<&'a str>) -> impl Iterator<Item =
 
 impl Agents {
     /// The command, for the caller to `exec`, that opens `agent` in `conversation` (which must be installed), or in
-    /// a new conversation if there is none or it is another agent's.
+    /// a new conversation if there is none or it is another agent's. Drop `self` first, to clear its temporary files.
     pub fn resume(&self, agent: &str, conversation: Option<&Conversation>, prompt: Option<&str>) -> Result<Resumption> {
         let agent = self.startable(agent)?;
         let (folder, id) = self.destination(agent, conversation)?;

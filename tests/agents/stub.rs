@@ -14,6 +14,8 @@ use serde_json::{Value, json};
 pub const REPLY: &str = "noted";
 
 type Call = (String, Value);
+/// The events of an answer that makes this call, or else replies.
+type Format = fn(Option<Call>) -> Vec<Value>;
 
 #[derive(Default)]
 struct Script {
@@ -67,7 +69,7 @@ impl Stub {
     }
 
     fn answer(&self, request_line: &str, body: String) -> (&'static str, String) {
-        let formats: [(&str, fn(Option<Call>) -> Vec<Value>); 4] = [
+        let formats: [(&str, Format); 4] = [
             ("/messages", messages),
             ("/responses", responses),
             ("/chat/completions", chat),
