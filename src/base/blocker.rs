@@ -4,6 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::bytes::Bytes;
 
+/// In a fix, stands for the command that the user typed, which only the command line knows.
+pub const AGAIN: &str = "{again}";
+
+/// In a fix, stands for the other machine as the user named it.
+pub const PEER: &str = "{peer}";
+
 /// One cause of a refusal, with the command that clears it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Blocker {
@@ -42,6 +48,25 @@ impl Stop {
     /// The deliberate stop inside `error`, else its whole chain of causes as a failure.
     pub fn of(error: &anyhow::Error) -> Self {
         error.downcast_ref::<Self>().cloned().unwrap_or_else(|| Self::Failed(format!("{error:#}")))
+    }
+
+    /// Rewrites each fix that is a command for the machine where it arose, and not the user's own command again.
+    #[must_use]
+    pub fn relocate_fixes(mut self, relocate: impl Fn(&str) -> String) -> Self {
+        for blocker in
+            self.blockers_mut().iter_mut().filter(|blocker| !blocker.fix.contains(AGAIN) && !blocker.fix.contains(PEER))
+        {
+            blocker.fix = relocate(&blocker.fix);
+        }
+        self
+    }
+
+    pub fn blockers_mut(&mut self) -> &mut [Blocker] {
+        match self {
+            Self::Blocked(blockers) => blockers,
+            Self::Unknown(blocker) => std::slice::from_mut(blocker),
+            Self::Conflict(_) | Self::Failed(_) => &mut [],
+        }
     }
 
     pub fn has_code(&self, code: &str) -> bool {

@@ -101,6 +101,7 @@ pub fn move_new(from: &Path, to: &Path) -> io::Result<()> {
             } else {
                 let copy = tempfile::Builder::new().prefix(TEMPORARY).tempfile_in(folder_of(to))?;
                 fs::copy(from, copy.path())?;
+                copy.as_file().set_modified(from.metadata()?.modified()?)?;
                 copy.as_file().sync_all()?;
                 copy.persist_noclobber(to)?;
             }

@@ -7,6 +7,8 @@ pub enum Progress<'a> {
     Step(&'a str),
     /// This many more bytes of the present step are done.
     Bytes(u64),
+    /// Another program's words for the user.
+    Notice(&'a str),
 }
 
 static LISTENER: OnceLock<fn(Progress<'_>)> = OnceLock::new();
@@ -21,4 +23,8 @@ pub fn step(name: &str) {
 
 pub fn bytes(count: usize) {
     LISTENER.get().inspect(|listener| listener(Progress::Bytes(count as u64)));
+}
+
+pub fn notice(text: &str) {
+    LISTENER.get().inspect(|listener| listener(Progress::Notice(text)));
 }

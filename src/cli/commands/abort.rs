@@ -1,0 +1,22 @@
+use anyhow::Result;
+
+use crate::{cli::output::Outcome, flow::release, git::Repo};
+
+/// Take back a handoff that nobody has accepted
+///
+/// It writes a refusal at the place that decides the handoff, so that nobody can accept it later.
+#[derive(clap::Args)]
+pub struct Abort {
+    /// The lane [default: this one]
+    #[arg(value_name = "branch")]
+    branch: Option<String>,
+    /// Say what would happen, and change nothing
+    #[arg(short = 'n', long)]
+    dry_run: bool,
+}
+
+impl Abort {
+    pub fn run(self) -> Result<Outcome> {
+        Ok(Outcome::of(&release::abort(&Repo::current()?, self.branch.as_deref(), self.dry_run)?))
+    }
+}

@@ -1,0 +1,58 @@
+mod abort;
+mod ff;
+mod log;
+mod pair;
+mod park;
+mod pull;
+mod push;
+mod release;
+mod serve;
+mod show;
+mod status;
+mod undo;
+
+use anyhow::Result;
+
+use super::output::{Outcome, Ui};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Push(push::Push),
+    Pull(pull::Pull),
+    Status(status::Status),
+    Show(show::Show),
+    Ff(ff::Ff),
+    Abort(abort::Abort),
+    Release(release::Release),
+    Undo(undo::Undo),
+    Park(park::Park),
+    Log(log::Log),
+    Pair(pair::Pair),
+    #[command(hide = true)]
+    Serve(serve::Serve),
+}
+
+impl Default for Command {
+    fn default() -> Self {
+        Self::Status(status::Status::default())
+    }
+}
+
+impl Command {
+    pub fn run(self, ui: &Ui) -> Result<Outcome> {
+        match self {
+            Self::Push(command) => command.run(ui),
+            Self::Pull(command) => command.run(ui),
+            Self::Status(command) => command.run(),
+            Self::Show(command) => command.run(ui),
+            Self::Ff(command) => command.run(),
+            Self::Abort(command) => command.run(),
+            Self::Release(command) => command.run(ui),
+            Self::Undo(command) => command.run(),
+            Self::Park(command) => command.run(),
+            Self::Log(command) => command.run(),
+            Self::Pair(command) => command.run(),
+            Self::Serve(command) => command.run(),
+        }
+    }
+}

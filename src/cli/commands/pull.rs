@@ -1,0 +1,64 @@
+use anyhow::{Context, Result};
+
+use crate::{
+    cli::{
+        output::{Outcome, Ui, handoff},
+        transfer::Transfer,
+    },
+    flow::{Options, checkout::NewCheckout, pull, session},
+    git::Repo,
+};
+
+/// Take a lane from a machine, a Git remote or a file
+///
+/// This is how work comes home, and how you fetch work that you forgot to push. Everything is verified and planned
+/// before the first write, and what the landing replaces is kept for `git handoff undo`.
+#[derive(clap::Args)]
+pub struct Pull {
+    /// A Git remote, host, host:path, URL, local path, *.bundle file or sandbox [default: as for push]
+    #[arg(value_name = "where")]
+    source: Option<String>,
+    /// The lane to take [default: this one, else the only one waiting, or a machine's checked-out one]
+    #[arg(value_name = "branch", conflicts_with = "all")]
+    branch: Option<String>,
+    #[command(flatten)]
+    transfer: Transfer,
+    /// Show the patch, and ask before landing it
+    #[arg(long)]
+    review: bool,
+    /// Land only the handoff with this fingerprint, as `git handoff show` displayed it
+    #[arg(long, value_name = "fingerprint", value_parser = fingerprint, hide_short_help = true)]
+    expect: Option<String>,
+}
+
+fn fingerprint(text: &str) -> Result<String, &'static str> {
+    let text = text.trim();
+    let is_one = (12..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_one.then(|| text.into()).ok_or("a fingerprint is 12 to 64 hexadecimal digits")
+}
+
+impl Pull {
+    pub fn run(self, ui: &Ui) -> Result<Outcome> {
+        let (repo, source, _made) = match Repo::current() {
+            Err(_) if self.transfer.clone => {
+                let (made, source) =
+                    NewCheckout::for_pull(self.source.as_deref().context("name the place to clone from")?)?;
+                (Repo::open(&made.root)?, source, Some(made))
+            }
+            repo => repo.and_then(|repo| {
+                session::destination(&repo, self.source.as_deref()).map(|source| (repo, source, None))
+            })?,
+        };
+        let options = Options { review: self.review, expect: self.expect, ..self.transfer.options(&repo)? };
+        if self.transfer.all {
+            return Ok(handoff::table(ui, pull::pull_all(&repo, source, &options, ui)?, options.dry_run, "taken"));
+        }
+        let name = source.name.clone();
+        Ok(handoff::taken(
+            &pull::pull(&repo, source, self.branch.as_deref(), &options, ui)?,
+            &name,
+            &repo.root,
+            &options,
+        ))
+    }
+}

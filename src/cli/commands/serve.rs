@@ -1,0 +1,21 @@
+use std::{fs::File, os::fd::AsFd, time::Duration};
+
+use anyhow::Result;
+
+use crate::{cli::output::Outcome, flow::serve::serve, route::machine::link::Link};
+
+/// The other end of a connection, on standard input and output
+#[derive(clap::Args)]
+pub struct Serve;
+
+impl Serve {
+    pub fn run(self) -> Result<Outcome> {
+        // Not through the standard handles, which buffer by lines.
+        let (input, output) =
+            (std::io::stdin().as_fd().try_clone_to_owned()?, std::io::stdout().as_fd().try_clone_to_owned()?);
+        let mut link = Link::new(File::from(input), File::from(output), Duration::from_secs(60));
+        let served = serve(&mut link);
+        link.close();
+        served.map(|()| Outcome::default())
+    }
+}

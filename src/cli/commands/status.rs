@@ -1,0 +1,89 @@
+use anyhow::Result;
+
+use crate::{
+    base::{
+        clock,
+        text::{count, shell_word},
+    },
+    cli::output::{Outcome, columns},
+    flow::{
+        session,
+        status::{self, LaneStatus, Remote},
+    },
+    git::Repo,
+    sidecar::capsule::lane_name,
+};
+
+/// Say who holds each lane, what is waiting, and what to do next
+#[derive(clap::Args, Default)]
+pub struct Status {
+    /// Also ask this machine, Git remote or file [default: stay offline]
+    #[arg(value_name = "where")]
+    place: Option<String>,
+}
+
+impl Status {
+    pub fn run(self) -> Result<Outcome> {
+        let repo = Repo::current()?;
+        session::check_worktree(&repo)?;
+        let status = match &self.place {
+            Some(typed) => status::with_remote(&repo, session::destination(&repo, Some(typed))?)?,
+            None => status::local(&repo)?,
+        };
+        let mut lines = status.resumed.as_ref().map(|report| Outcome::of(report).lines).unwrap_or_default();
+        lines.extend(table(&status.lanes, true));
+        lines.extend(status.remote.iter().flat_map(remote));
+        let is_idle = |lane: &LaneStatus| lane.current && lane.state == "here";
+        if let Some(lane) = status.lanes.iter().find(|lane| is_idle(lane)).filter(|_| status.remote.is_none()) {
+            let known = lane.peer.as_ref().filter(|_| {
+                session::destination(&repo, None).is_ok_and(|known| Some(&known.name) == lane.peer.as_ref())
+            });
+            lines.push(format!("Hand it off with: git handoff push {}", known.map_or("<where>".into(), shell_word)));
+        }
+        Ok(Outcome::new(serde_json::to_value(&status)?, lines).always_shown())
+    }
+}
+
+fn table(lanes: &[LaneStatus], is_local: bool) -> Vec<String> {
+    let row = |lane: &LaneStatus| {
+        let (peer, when) =
+            (lane.peer.as_deref().unwrap_or("another machine"), lane.time.map(clock::ago).unwrap_or_default());
+        let story = match lane.state.as_str() {
+            "here" if lane.peer.is_none() => "free to commit".into(),
+            "here" => format!("free to commit; last handoff with {peer} {when}"),
+            "preparing" => format!("fenced; a handoff to {peer} was begun {when}"),
+            "offered" => format!("fenced; offered to {peer} {when}"),
+            "arriving" => format!("fenced; began to arrive from {peer} {when}"),
+            "finished" => "fenced; what was sent is all in upstream".into(),
+            _ => format!("fenced; handed to {peer} {when}"),
+        };
+        let mark = if lane.current { "*" } else { " " };
+        let next = lane.next.as_ref().filter(|_| is_local).map(|next| format!("next: {next}")).unwrap_or_default();
+        let state = if is_local || lane.state != "here" { &lane.state } else { "there" };
+        vec![
+            format!("{mark} {}", lane_name(lane.branch.as_deref())),
+            state.into(),
+            story + if lane.parked { ", parked" } else { "" },
+            next,
+        ]
+    };
+    columns(lanes.iter().map(row).collect())
+}
+
+fn remote(remote: &Remote) -> Vec<String> {
+    let mut lines = vec![format!("On {}:", remote.name)];
+    lines.extend(table(&remote.lanes, false));
+    for waiting in &remote.waiting {
+        let branch = waiting.branch.as_deref().map(shell_word).unwrap_or_default();
+        lines.push(format!("  {}  next: git handoff pull {} {branch}", waiting.line(), shell_word(&remote.name)));
+        lines.extend(waiting.handoff.note.lines().next().map(|note| format!("    note: {note}")));
+    }
+    lines.extend((remote.locked > 0).then(|| {
+        format!("  {} under a key that this machine lacks  next: git handoff pair -", count(remote.locked, "handoff"))
+    }));
+    lines.extend(remote.problems.iter().map(|problem| format!("  {problem}")));
+    if lines.len() == 1 {
+        lines.push("  nothing is waiting".into());
+    }
+    lines
+}

@@ -1,0 +1,22 @@
+use anyhow::Result;
+
+use crate::{cli::output::Outcome, flow::undo, git::Repo};
+
+/// Put back what the last landing, park or ff replaced
+///
+/// Files, index, branch, lineage and fence go back to what they were. What a landing replaces is kept for 30 days.
+#[derive(clap::Args)]
+pub struct Undo {
+    /// Also where a file has been edited since; that version is put aside under .git/handoff/landings
+    #[arg(short, long)]
+    force: bool,
+    /// Say what would happen, and change nothing
+    #[arg(short = 'n', long)]
+    dry_run: bool,
+}
+
+impl Undo {
+    pub fn run(self) -> Result<Outcome> {
+        Ok(Outcome::of(&undo::undo(&Repo::current()?, self.force, self.dry_run)?))
+    }
+}

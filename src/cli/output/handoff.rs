@@ -1,0 +1,152 @@
+//! The summary of a push or a pull.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use super::{Outcome, Ui, columns, path_lines, say};
+use crate::{
+    base::{
+        clock,
+        text::{count, printable, shell_word},
+    },
+    flow::{
+        Options,
+        report::{LaneOutcome, Report, Summary},
+    },
+    sidecar::capsule::{Kind, Tally, lane_name},
+};
+
+/// "3 commits, 2 staged, 5 modified, 1 untracked".
+pub fn tally(tally: &Tally) -> String {
+    let counts = [
+        (tally.staged, "staged"),
+        (tally.modified, "modified"),
+        (tally.unmerged, "unmerged"),
+        (tally.untracked, "untracked"),
+    ];
+    let mut parts = Vec::from_iter((tally.commits > 0).then(|| count(tally.commits, "commit")));
+    parts.extend(counts.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!("{number} {what}")));
+    parts.extend((tally.stashes > 0).then(|| format!("{} stashed", tally.stashes)));
+    parts.extend(tally.operation.iter().map(|name| format!("an unfinished {name}")));
+    if parts.is_empty() { "no changes".into() } else { parts.join(", ") }
+}
+
+pub fn left_behind(handoff: &Summary, place: &str) -> Vec<String> {
+    const SHOWN: usize = 20;
+    let lines =
+        handoff.left_behind.iter().take(SHOWN).map(|left| format!("  left {place}: {} ({})", left.path, left.reason));
+    let more = handoff.left_behind.len().checked_sub(SHOWN).filter(|more| *more > 0);
+    lines.chain(more.map(|more| format!("  and {more} more; --json lists them all"))).collect()
+}
+
+fn details(report: &Report, handoff: &Summary, place: &str) -> Vec<String> {
+    [
+        vec![format!("  {}", tally(&handoff.tally))],
+        left_behind(handoff, place),
+        path_lines(report),
+        report.notices.clone(),
+    ]
+    .concat()
+}
+
+pub fn sent(report: &Report, peer: &str, dry_run: bool) -> Outcome {
+    let Some(handoff) = &report.handoff else { return Outcome::of(report) };
+    let lane = lane_name(report.branch.as_deref());
+    let place = match report.path.as_ref().filter(|path| !peer.contains(':') && path.as_path() != Path::new(peer)) {
+        Some(path) if peer.starts_with('/') => path.to_string(),
+        Some(path) => format!("{peer}:{path}"),
+        None => peer.into(),
+    };
+    let headline = match handoff.kind {
+        _ if dry_run => format!("Would send {lane} to {place}"),
+        Kind::Handoff if report.unchanged => format!("{lane} was handed to {place} {}", clock::ago(handoff.time)),
+        Kind::Handoff => format!("Handed {lane} to {place}"),
+        Kind::Copy => format!("Sent a copy of {lane} to {place}"),
+        Kind::Standby if report.unchanged => format!("The standby copy of {lane} on {place} is up to date"),
+        Kind::Standby => format!("Left a standby copy of {lane} on {place}"),
+    };
+    let pull = format!("git handoff pull {}", shell_word(peer));
+    let last = match handoff.kind {
+        _ if dry_run => None,
+        Kind::Handoff if report.waiting => {
+            Some(format!("It is fenced here. Take it on the other machine with: {pull}"))
+        }
+        Kind::Handoff => Some(format!("It is fenced here. Bring it back with: {pull}")),
+        Kind::Copy => Some("It is not fenced, so both clones can commit on it.".into()),
+        Kind::Standby => None,
+    };
+    Outcome {
+        lines: [vec![headline], details(report, handoff, "here"), Vec::from_iter(last)].concat(),
+        ..Outcome::of(report)
+    }
+}
+
+pub fn taken(report: &Report, peer: &str, here: &Path, options: &Options) -> Outcome {
+    let Some(handoff) = report.handoff.as_ref().filter(|_| !report.unchanged) else { return Outcome::of(report) };
+    let is_copy = options.keep || handoff.kind == Kind::Copy;
+    let (verb, what) = (if options.dry_run { "Would take" } else { "Took" }, if is_copy { "a copy of " } else { "" });
+    let elsewhere =
+        report.path.as_ref().filter(|path| path.as_path() != here).map(|path| format!(", into the worktree {path}"));
+    let mut lines = vec![
+        format!("{verb} {what}{} from {peer}{}", lane_name(report.branch.as_deref()), elsewhere.unwrap_or_default()),
+        format!("  sent by {} {}", handoff.sender, clock::ago(handoff.time)),
+    ];
+    lines.extend(handoff.note.lines().map(|line| format!("  note: {line}")));
+    lines.extend(details(report, handoff, "there"));
+    lines.extend(match handoff.kind {
+        _ if options.dry_run => None,
+        _ if is_copy => Some("Ownership has not moved, so both clones can commit on it.".into()),
+        Kind::Standby => {
+            Some("It was a standby copy, so its source can commit too until it sees that it was taken.".into())
+        }
+        _ => None,
+    });
+    Outcome { lines, ..Outcome::of(report) }
+}
+
+/// `--all`: one row for each lane. The outcome is the worst of theirs.
+pub fn table(ui: &Ui, outcomes: Vec<LaneOutcome>, dry_run: bool, verb: &str) -> Outcome {
+    let (mut rows, mut lanes, mut notes, mut worst) = (Vec::new(), Vec::new(), Vec::new(), (0, "unchanged"));
+    for (branch, outcome) in outcomes {
+        let name = lane_name(branch.as_deref());
+        let (mut json, cells) = match outcome {
+            Ok(report) => {
+                worst = if worst.0 == 0 && !report.unchanged { (0, "done") } else { worst };
+                let word = if report.unchanged {
+                    "unchanged".into()
+                } else {
+                    format!("{}{verb}", if dry_run { "would be " } else { "" })
+                };
+                let left = report.handoff.iter().flat_map(|handoff| left_behind(handoff, "behind"));
+                notes.extend(
+                    left.chain(path_lines(&report))
+                        .chain(report.notices.clone())
+                        .map(|line| format!("{name}: {}", line.trim_start())),
+                );
+                let what = report.handoff.as_ref().map(|handoff| tally(&handoff.tally)).unwrap_or_default();
+                (
+                    Outcome::of(&report).json,
+                    vec![word, what, report.path.map(|path| path.to_string()).unwrap_or_default()],
+                )
+            }
+            Err(error) => {
+                let stopped = ui.stopped(&error);
+                say(&format!("{}:\n", printable(name)));
+                stopped.print(ui);
+                let (word, code) = stopped.kind();
+                worst = worst.max((code, word));
+                (stopped.outcome().json, vec![word.into(), stopped.summary()])
+            }
+        };
+        json["branch"] = json!(branch);
+        lanes.push(json);
+        rows.push([vec![name.to_owned()], cells].concat());
+    }
+    let lines = if rows.is_empty() {
+        vec!["No lane has anything to hand over.".into()]
+    } else {
+        [columns(rows), notes].concat()
+    };
+    Outcome { json: json!({ "outcome": worst.1, "lanes": lanes }), lines, code: worst.0, ..Outcome::default() }
+}

@@ -1,0 +1,10 @@
+//! Who may commit on a lane: the states and their transitions, their durable store, and the hooks that enforce them.
+
+pub mod fence;
+mod hooks;
+pub mod lane;
+pub mod log;
+pub mod slot;
+pub mod store;
+pub mod tenure;
+pub mod verdict;

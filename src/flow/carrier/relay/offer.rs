@@ -1,0 +1,205 @@
+//! Puts a handoff on a relay.
+
+use anyhow::{Result, anyhow};
+
+use super::RelayCarrier;
+use crate::{
+    base::{
+        blocker::{AGAIN, Blocker, PEER},
+        text::{shell_word, size, some_of},
+    },
+    custody::{lane::RelayOffer, slot::Slot, store::Store, tenure::Decider, verdict::Verdict},
+    flow::{
+        Options, Person,
+        carrier::Carrier,
+        depart::{Outgoing, settle, subject},
+        pair::{how_to_pair, key_for, key_name},
+        report::Report,
+    },
+    git::{Oid, transport::Pushed},
+    route::relay::{Entry, reference},
+    sidecar::{capsule::Kind, key::Key, payload::Payload},
+};
+
+impl RelayCarrier<'_> {
+    pub(super) fn put(
+        &mut self,
+        store: &mut Store<'_>,
+        outgoing: &Outgoing,
+        options: &Options,
+        person: &dyn Person,
+    ) -> Result<Report> {
+        let capsule = &outgoing.handoff.capsule;
+        let mut report =
+            Report { peer: Some(self.destination.name.clone()), waiting: true, ..Report::of(&outgoing.handoff) };
+        if self.notice_standby_taken(store, capsule.lane)? {
+            return Err(crate::flow::lanes::refusal(
+                crate::custody::tenure::Refusal::Fenced,
+                &store.state.lanes[&capsule.lane],
+            )
+            .into());
+        }
+        let lane = store.state.lanes.get(&capsule.lane).cloned().unwrap_or_default();
+        let earlier = lane.relay.clone().filter(|_| !outgoing.is_first_attempt());
+        let key = self.key.take().unwrap_or_else(|| Key::generate(key_name(Some(&lane), options)));
+        let name = |key: &Key| {
+            earlier.as_ref().map_or_else(
+                || reference(key, capsule.position.branch.as_deref(), capsule.lane),
+                |offer| offer.reference.clone(),
+            )
+        };
+        let entry = self.entry(store, &name(&key), &key)?;
+        let (over, slot) = entry.map(|Entry { commit, record, .. }| (Some(commit), record.slot)).unwrap_or_default();
+        let (seen, waiting) = (self.seen(store, &name(&key)), slot.waiting.map(|(open, _)| open.id));
+        if let Some(earlier) = &earlier {
+            if let Some(verdict) = slot.verdicts.get(capsule.id) {
+                settle(store, capsule.lane, capsule.id, Decider::Relay, verdict)?;
+                anyhow::ensure!(verdict != Verdict::Refused, "the handoff was taken back");
+                return Ok(Report { unchanged: true, waiting: false, ..report });
+            }
+            let is_there = waiting == Some(capsule.id) && !slot.is_rolled_back(seen);
+            if is_there && !options.full {
+                return self.confirm(store, outgoing).map(|()| Report { unchanged: earlier.confirmed, ..report });
+            }
+            if !is_there && (earlier.confirmed || earlier.over != over) {
+                return Err(self.vanished());
+            }
+        }
+        if capsule.kind == Kind::Standby && self.is_standby_current(&lane, outgoing, &slot) {
+            return Ok(Report { unchanged: true, ..report });
+        }
+        let is_over = |id| {
+            lane.tenure.lineage.iter().any(|link| link.id == id && link.sender != store.state.clone) || id == capsule.id
+        };
+        let Some(next) = slot.offer(subject(capsule), capsule.kind, seen, is_over) else {
+            let fix = format!(
+                "git handoff pull {PEER} {}",
+                capsule.position.branch.as_deref().map(shell_word).unwrap_or_default()
+            );
+            let title = format!("another handoff of {} is waiting on {}", capsule.lane_name(), self.destination.name);
+            return Err(Blocker::new("relay-occupied", title, fix.trim_end())
+                .detail("Take it, or abort it on the machine that sent it.")
+                .into());
+        };
+
+        let (payload, bases) = self.prepare(outgoing, options)?;
+        if options.dry_run {
+            return Ok(report);
+        }
+        self.ask_first_time(store, outgoing, payload.size, options, person)?;
+        let (key, is_new) = key_for(store, capsule.lane, options)?;
+        report.notices.extend(is_new.then(|| how_to_pair(&key)));
+        let (relay, reference, sequence) = (self.relay()?, name(&key), next.sequence);
+        let commit = relay.commit(&reference, &key, next.clone(), Some((capsule, payload, &bases)))?;
+        outgoing.pin(store)?;
+        match capsule.kind {
+            Kind::Handoff if waiting != Some(capsule.id) => {
+                store.lane(capsule.lane).relay =
+                    Some(RelayOffer { reference: reference.clone(), over, confirmed: false });
+            }
+            Kind::Standby => self.record_standby(store, outgoing, &reference),
+            _ => {}
+        }
+        outgoing.record_offer(store, self.destination.peer(), Decider::Relay)?;
+        let (error, is_definite) = match relay.swap(&reference, &key, over, Some(commit))? {
+            Pushed::Applied => {
+                self.note_sequence(store, &reference, sequence);
+                return self.confirm(store, outgoing).map(|()| report);
+            }
+            Pushed::Unreachable(said) => (self.destination.unreachable(said).into(), true),
+            Pushed::Refused(said) => (self.refused(&said).into(), true),
+            Pushed::Unknown(said) => (anyhow!("{said}"), false),
+        };
+        let found = self.read_back(store, &reference, &key);
+        let has_arrived = |slot: &Slot| {
+            slot.verdicts.get(capsule.id).is_some() || slot.waiting.is_some_and(|(open, _)| open.id == capsule.id)
+        };
+        if matches!(&found, Ok(Some(found)) if Some(found.commit) != over && has_arrived(&found.record.slot)) {
+            return self.confirm(store, outgoing).map(|()| report);
+        }
+        // An update that may still be on its way loses to a refusal that takes its place.
+        let is_unmoved =
+            found.is_ok_and(|found| found.map(|found| found.commit) == over) && waiting != Some(capsule.id);
+        let shut_out = || {
+            let refusal = relay.commit(
+                &reference,
+                &key,
+                Slot { sequence: sequence - 1, ..next }.closed(subject(capsule), Verdict::Refused),
+                None,
+            )?;
+            anyhow::Ok(matches!(relay.swap(&reference, &key, over, Some(refusal))?, Pushed::Applied))
+        };
+        if capsule.kind == Kind::Handoff
+            && ((is_definite && outgoing.is_first_attempt()) || (is_unmoved && shut_out()?))
+        {
+            settle(store, capsule.lane, capsule.id, Decider::Relay, Verdict::Refused)?;
+        }
+        Err(error)
+    }
+
+    /// The payload, and the commits that it builds on and the relay certainly has. Naming any other as a parent would
+    /// publish it unsealed.
+    fn prepare<'o>(&self, outgoing: &'o Outgoing, options: &Options) -> Result<(Payload<'o>, Vec<Oid>)> {
+        let on_relay = self.relay()?.tips(&self.branches)?;
+        let mut assumed = outgoing.assumed_from_origin(options.full)?;
+        let is_origin = self.repo.origin().and_then(|name| self.repo.remote_identity(&name))
+            == Some(crate::git::url::normalise(&self.address.url));
+        // What origin had when it was last fetched may be gone; what it has now is known.
+        let history = &mut assumed.history[0].commits;
+        history.retain(|_| !is_origin);
+        history.extend(&on_relay);
+        let payload = Payload::prepare(&outgoing.handoff, &outgoing.repos, &assumed, self.limits()?)?;
+        let mut bases = Vec::new();
+        for commit in &payload.needs.parts[0].commits {
+            bases.extend((is_origin || self.repo.is_reached(*commit, &on_relay)?).then_some(*commit));
+        }
+        Ok((payload, bases))
+    }
+
+    fn ask_first_time(
+        &self,
+        store: &Store<'_>,
+        outgoing: &Outgoing,
+        bytes: u64,
+        options: &Options,
+        person: &dyn Person,
+    ) -> Result<()> {
+        let start = self.sequence_key("");
+        if options.yes || options.standby || store.state.sequences.keys().any(|key| key.starts_with(&start)) {
+            return Ok(());
+        }
+        let (manifest, capsule) = (&outgoing.handoff.manifest, &outgoing.handoff.capsule);
+        let paths: Vec<_> = manifest
+            .snapshots
+            .iter()
+            .flat_map(|part| part.entries.iter().map(|entry| part.path().join(&entry.path)))
+            .collect();
+        let question = format!(
+            "This is the first handoff through {}. It will hold, sealed with your key, up to {}:\n  {}, and the changes to {}\n\
+             It can see only the size, the time and the base commit. The other machine needs the key: `git handoff pair <machine>`.\nSend it?",
+            self.destination.name,
+            size(bytes),
+            crate::base::text::count(capsule.tally.commits, "commit"),
+            if paths.is_empty() { "no file".into() } else { some_of(&paths) },
+        );
+        match person.confirm(&question) {
+            Some(false) => Err(Blocker::new("needs-confirmation", "nothing was sent", format!("{AGAIN} --yes")).into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// The offer has been seen on the ref, and has taken the place of any standby copy.
+    fn confirm(&self, store: &mut Store<'_>, outgoing: &Outgoing) -> Result<()> {
+        let capsule = &outgoing.handoff.capsule;
+        let lane = store.lane(capsule.lane);
+        lane.relay.iter_mut().for_each(|offer| offer.confirmed = true);
+        match (&mut lane.standby, capsule.kind) {
+            (Some(standby), Kind::Standby) => {
+                (standby.links, standby.fingerprint) = (vec![capsule.link()], Some(capsule.fingerprint()))
+            }
+            (Some(standby), _) if self.destination.is(Some(&standby.peer)) => lane.standby = None,
+            _ => {}
+        }
+        store.save()
+    }
+}

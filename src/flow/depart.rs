@@ -1,0 +1,349 @@
+//! The sender's half of any handoff: fence, capture, and record the offer.
+
+use anyhow::{Context, Result};
+
+use super::{
+    Options,
+    lanes::{Place, refusal},
+    message::Lack,
+    session,
+};
+use crate::{
+    agent::redact,
+    base::{
+        blocker::{AGAIN, Blocker, Blockers},
+        bytes::Bytes,
+        clock,
+        id::Id,
+        progress,
+        text::{shell_word, some_of},
+        user,
+    },
+    custody::{
+        lane::{Lane, Peer, SubmoduleSite},
+        log,
+        store::Store,
+        tenure::{Custody, Decider},
+        verdict::{Subject, Verdict},
+    },
+    git::{Oid, Repo, history::Excluded},
+    landing::sweep,
+    sidecar::{
+        FORMAT, Handoff,
+        capsule::{Capsule, Kind, Link, Source, next_number},
+        limits::{Limits, NOTE_CHARACTERS},
+        manifest::{Manifest, Snapshot},
+        payload::Assumed,
+        store::{self, sidecar_ref},
+    },
+    snapshot::{
+        capture::capture,
+        scan::{self, Scan, Wishes},
+    },
+};
+
+/// A captured handoff.
+pub struct Outgoing {
+    pub handoff: Handoff,
+    /// One for each snapshot.
+    pub repos: Vec<Repo>,
+    /// What this worktree last sent or landed.
+    pub basis: Option<Handoff>,
+    /// Empty for one that was stored by an earlier attempt.
+    sidecars: Vec<Oid>,
+}
+
+/// A lane that is on its way out, and its record from before.
+pub struct Departure {
+    pub lane: Id,
+    before: Option<Lane>,
+    peer: Peer,
+}
+
+pub fn subject(capsule: &Capsule) -> Subject {
+    Subject { id: capsule.id, sender: capsule.source.clone, lane: capsule.lane }
+}
+
+impl Departure {
+    /// Fences the lane durably, unless it is only to be copied or looked at.
+    pub fn begin(store: &mut Store<'_>, place: &Place, peer: Peer, options: &Options) -> Result<Self> {
+        let known = place.lane(&store.state);
+        let before = known.map(|id| store.state.lanes[&id].clone());
+        if let Some(lane) = &before {
+            lane.tenure.clone().prepare().map_err(|why| refusal(why, lane))?;
+        }
+        let lane = if options.dry_run {
+            known.unwrap_or_else(Id::random)
+        } else {
+            store.ensure_lane(&place.repo, &place.position)?
+        };
+        let departure = Self { lane, before, peer };
+        if options.fences() {
+            let record = store.lane(lane);
+            record.tenure.custody = Custody::Preparing;
+            (record.peer, record.time, record.pinned) =
+                (Some(departure.peer.clone()), clock::now(), place.position.detached);
+            if place.is_checked_out && record.worktree != place.repo.worktree_name() {
+                (record.worktree, record.base) = (place.repo.worktree_name(), None);
+            }
+            if let Err(error) = store.save() {
+                return departure.cancel(store).and(Err(error));
+            }
+        }
+        Ok(departure)
+    }
+
+    /// For commits that are only read, which concerns no lane's custody.
+    pub fn unrecorded(lane: Option<Id>, peer: Peer) -> Self {
+        Self { lane: lane.unwrap_or_else(Id::random), before: None, peer }
+    }
+
+    /// Lifts a fence under which nothing was offered.
+    pub fn cancel(&self, store: &mut Store<'_>) -> Result<()> {
+        store.reload()?;
+        if let Some(lane) =
+            store.state.lanes.get_mut(&self.lane).filter(|lane| lane.tenure.custody == Custody::Preparing)
+        {
+            lane.tenure.cancel();
+            (lane.peer, lane.submodules) = (self.before.as_ref().and_then(|before| before.peer.clone()), Vec::new());
+        }
+        store.save()
+    }
+
+    pub fn capture(&self, store: &mut Store<'_>, place: &Place, options: &Options, limits: Limits) -> Result<Outgoing> {
+        progress::step("Scanning");
+        let (top, record) = (&place.repo, self.before.clone().unwrap_or_default());
+        let basis = record.base.map(|id| store::load(top, id)).transpose()?.flatten();
+        let previous = basis.as_ref().filter(|_| record.worktree == top.worktree_name()).map(|basis| &basis.manifest);
+        let (number, clone) = (next_number(&record.tenure.lineage), store.state.clone);
+        let wishes = Wishes {
+            include: &options.include,
+            stashes: options.stash,
+            previous,
+            number,
+            oldest_copy: oldest_copy(&record.tenure.lineage, clone),
+        };
+        let mut blockers = Blockers::default();
+        if options.note.chars().count() > NOTE_CHARACTERS {
+            let title = format!("the note is longer than {NOTE_CHARACTERS} characters");
+            blockers.add(Blocker::new("too-large", title, format!("{AGAIN} -m ''")).detail("Put the rest in a file."));
+        }
+        let scanned = blockers.absorb(match (&place.position.branch, place.is_checked_out) {
+            (Some(branch), false) => scan::scan_branch(top, branch),
+            _ => scan::scan(top, &wishes),
+        })?;
+        if let Some(scanned) = &scanned {
+            blockers.absorb(limits.check_paths(scanned.path_count()))?;
+            blockers.absorb(limits.check_sizes(scanned.sizes()))?;
+            if options.strict {
+                check_published(top, &scanned.parts[0].snapshot, scanned, &mut blockers)?;
+            }
+        }
+        blockers.check()?;
+        let Scan { repos, parts, tally, left_behind } = scanned.context("the scan found nothing")?;
+        if options.fences() && parts.len() > 1 {
+            let site =
+                |snapshot: &Snapshot| SubmoduleSite { path: snapshot.path(), position: snapshot.position.clone() };
+            store.lane(self.lane).submodules = parts[1..].iter().map(|part| site(&part.snapshot)).collect();
+            store.save()?;
+        }
+        progress::step("Capturing");
+        let (id, repository) = (Id::random(), session::identity(store)?);
+        let captured = capture(id, &repos, parts, &[], previous)?;
+        let position = captured.snapshots[0].position.clone();
+        let manifest = Manifest { snapshots: captured.snapshots, attachments: captured.attachments, left_behind };
+        let handoff = Handoff::new(manifest, |manifest| Capsule {
+            format: FORMAT,
+            id,
+            time: clock::now(),
+            kind: options.kind(),
+            lane: self.lane,
+            lineage: record.tenure.lineage.clone(),
+            source: source(top, clone),
+            repository,
+            position,
+            tally,
+            note: redact(&options.note).chars().take(NOTE_CHARACTERS).collect(),
+            brief: String::new(),
+            conversations: Vec::new(),
+            manifest,
+        })?;
+        let written =
+            captured.writers.into_iter().enumerate().map(|(part, writer)| store::write(&handoff, part, writer));
+        let sidecars = written.collect::<Result<_>>()?;
+        Ok(Outgoing { handoff, repos, basis, sidecars })
+    }
+}
+
+/// A few recent handoffs count as unheard of in any case, since one may have been a copy that never arrived.
+fn oldest_copy(lineage: &[Link], own: Id) -> u64 {
+    let last_sends: std::collections::BTreeMap<Id, u64> =
+        lineage.iter().map(|link| (link.sender, link.number)).collect();
+    let others = last_sends.into_iter().filter(|(sender, _)| *sender != own).map(|(_, number)| number);
+    others.fold(next_number(lineage).saturating_sub(3), u64::min)
+}
+
+fn source(top: &Repo, clone: Id) -> Source {
+    let name = top.config.text("user.name").or_else(|| std::env::var("USER").ok()).unwrap_or_else(|| "somebody".into());
+    Source {
+        clone,
+        machine: user::host_name(),
+        user: name,
+        path: user::under_home(&top.root).unwrap_or(&top.root).into(),
+    }
+}
+
+/// `--strict`: the lane is clean, and equal to its upstream as the remote has it now.
+fn check_published(top: &Repo, snapshot: &Snapshot, scan: &Scan, blockers: &mut Blockers) -> Result<()> {
+    if scan.path_count() > 0 || scan.tally.operation.is_some() {
+        let paths: Vec<Bytes> = scan
+            .parts
+            .iter()
+            .flat_map(|part| part.snapshot.entries.iter().map(|entry| part.snapshot.path().join(&entry.path)))
+            .collect();
+        blockers.add(
+            Blocker::new("lane-dirty", "--strict needs a clean lane", "git stash --include-untracked")
+                .detail(some_of(&paths)),
+        );
+    }
+    let remote = snapshot
+        .upstream
+        .as_ref()
+        .map(|upstream| upstream.remote.clone())
+        .or_else(|| top.origin())
+        .unwrap_or("origin".into());
+    let refspec = match (&snapshot.position.branch, &snapshot.upstream) {
+        (Some(branch), Some(upstream)) if upstream.merge != crate::git::refs::branch_ref(branch) => {
+            format!("HEAD:{}", upstream.merge)
+        }
+        _ => "HEAD".into(),
+    };
+    let publish = format!("git push -u {} {}", shell_word(&remote), shell_word(refspec));
+    let theirs = snapshot
+        .upstream
+        .as_ref()
+        .map(|upstream| top.fetch_branch(&upstream.remote, &upstream.merge))
+        .transpose()?
+        .flatten();
+    match (snapshot.position.tip, theirs) {
+        (Some(ours), Some(theirs)) if ours == theirs => {}
+        (Some(ours), Some(theirs)) if top.is_reached(ours, &[theirs])? => {
+            blockers.add(Blocker::new(
+                "lane-behind",
+                "--strict needs the lane at its upstream, and it is behind",
+                "git handoff ff",
+            ));
+        }
+        _ => blockers.add(Blocker::new("not-published", "--strict needs the lane's commits on its upstream", publish)),
+    }
+    Ok(())
+}
+
+impl Outgoing {
+    /// The handoff that an earlier attempt captured.
+    pub fn stored(top: &Repo, lane: &Lane, id: Id) -> Result<Self> {
+        let top = top.worktree(&lane.worktree)?.map_or_else(|| top.reopen(), Ok)?;
+        let handoff = store::load(&top, id)?
+            .with_context(|| format!("{} is gone; `git handoff abort` takes the lane back", sidecar_ref(id)))?;
+        let submodule = |snapshot: &Snapshot| {
+            top.submodule(&snapshot.path())?.with_context(|| format!("the submodule {} is gone", snapshot.path()))
+        };
+        let mut repos = handoff.manifest.snapshots[1..].iter().map(submodule).collect::<Result<Vec<_>>>()?;
+        repos.insert(0, top);
+        Ok(Self { handoff, repos, basis: None, sidecars: Vec::new() })
+    }
+
+    pub fn is_first_attempt(&self) -> bool {
+        !self.sidecars.is_empty()
+    }
+
+    /// Names the sidecars, so that they outlast `git gc`. Comes before [`Outgoing::record_offer`].
+    pub fn pin(&self, store: &Store<'_>) -> Result<()> {
+        let name = sidecar_ref(self.handoff.capsule.id);
+        self.repos
+            .iter()
+            .zip(&self.sidecars)
+            .try_for_each(|(repo, sidecar)| sweep::pin(store, repo, vec![(name.clone(), Some(*sidecar))]))
+    }
+
+    /// From here on somebody may take the handoff, and only a verdict lifts the fence.
+    pub fn record_offer(&self, store: &mut Store<'_>, peer: Peer, decider: Decider) -> Result<()> {
+        let capsule = &self.handoff.capsule;
+        let lane = store.lane(capsule.lane);
+        match capsule.kind {
+            _ if lane.tenure.has_seen(capsule.id) => {}
+            Kind::Handoff => lane.tenure.offer(capsule.link(), decider).map_err(|why| refusal(why, lane))?,
+            Kind::Copy => {
+                lane.tenure.extend(capsule.link());
+                (lane.base, lane.worktree, lane.peer, lane.time) =
+                    (Some(capsule.id), self.repos[0].worktree_name(), Some(peer), capsule.time);
+            }
+            Kind::Standby => {}
+        }
+        lane.parked = false;
+        store.save()
+    }
+
+    /// What a machine is taken to have: a guess, or what it has said.
+    pub fn assumed(&self, lack: Option<&Lack>, full: bool) -> Assumed<'_> {
+        let basis = self.basis.as_ref().filter(|_| !full && lack.is_none_or(|lack| lack.has_basis));
+        let history = self.handoff.manifest.snapshots.iter().enumerate().map(|(part, snapshot)| {
+            match lack.and_then(|lack| lack.landmarks.get(part)?.as_ref()) {
+                Some(landmarks) => Excluded { commits: landmarks.clone(), published: false },
+                None => {
+                    let before = self
+                        .basis
+                        .as_ref()
+                        .filter(|_| !full)
+                        .and_then(|basis| basis.manifest.snapshot_at(&snapshot.path()));
+                    Excluded { commits: before.map(Snapshot::commits).unwrap_or_default(), published: !full }
+                }
+            }
+        });
+        Assumed { history: history.collect(), basis }
+    }
+
+    /// What anybody can get from origin. A submodule that origin's commits lack has to travel whole.
+    pub fn assumed_from_origin(&self, full: bool) -> Result<Assumed<'_>> {
+        let mut history: Vec<Excluded> = Vec::new();
+        let mut trees = crate::git::tree::Trees::new(&self.repos[0]);
+        let mut published_tree = None;
+        for (snapshot, repo) in self.handoff.manifest.snapshots.iter().zip(&self.repos) {
+            let tracked = repo
+                .origin()
+                .filter(|_| !full)
+                .map(|origin| repo.list_refs(&format!("refs/remotes/{origin}/")))
+                .transpose()?;
+            let mut excluded =
+                Excluded { commits: tracked.into_iter().flatten().map(|(_, tip)| tip).collect(), published: false };
+            let path = snapshot.path();
+            if path.is_empty() && self.repos.len() > 1 {
+                published_tree =
+                    trees.of_commit(repo.range(&snapshot.position.commits(), &excluded)?.boundary.first().copied())?;
+            }
+            let mut is_known = path.is_empty();
+            for above in path.folders().chain([&path[..]]) {
+                is_known |= trees.get(published_tree, above)?.is_some();
+            }
+            excluded.commits.retain(|_| is_known);
+            history.push(excluded);
+        }
+        Ok(Assumed { history, basis: None })
+    }
+}
+
+/// Takes in the verdict on a lane's open offer, durably.
+pub fn settle(store: &mut Store<'_>, lane: Id, id: Id, from: Decider, verdict: Verdict) -> Result<()> {
+    let (repo, lane) = (store.repo, store.lane(lane));
+    if lane.tenure.settle(id, from, verdict) {
+        let is_accepted = verdict != Verdict::Refused;
+        if is_accepted {
+            lane.base = Some(id);
+        } else {
+            lane.submodules.clear();
+        }
+        lane.relay = None;
+        log::record(repo, lane, Some(id), if is_accepted { "accepted" } else { "taken back" }, "");
+    }
+    store.save()
+}

@@ -1,0 +1,184 @@
+//! Advances a clean lane that is strictly behind. It trusts no earlier look, and never resets.
+
+use anyhow::{Context, Result, bail};
+
+use super::{
+    Options,
+    carrier::{self, Carrier, Fetched, machine::Machine},
+    depart::Departure,
+    lanes::{Place, refusal},
+    message::{Intent, Wanted},
+    park,
+    report::Report,
+    session::Session,
+};
+use crate::{
+    base::{
+        blocker::{Blocker, Blockers, Stop},
+        bytes::Bytes,
+        id::Id,
+        text::{shell_word, some_of},
+    },
+    custody::{store::Store, tenure::Refusal},
+    git::{Oid, Repo, refs::branch_ref},
+    landing::{
+        apply::{Ready, Terms},
+        journal::Purpose,
+        plan::{Action, Resolution},
+        site::Site,
+        stage::stage,
+    },
+    route::{Destination, Route},
+    sidecar::capsule::Capsule,
+    snapshot::position,
+};
+
+fn branch_of(place: &Place) -> Result<&str> {
+    let blocker = || {
+        Blocker::new("not-fast-forward", "HEAD is detached, and only a branch can be fast-forwarded", "git switch -")
+    };
+    place.position.branch.as_deref().ok_or_else(|| blocker().into())
+}
+
+/// To this lane's upstream, or to the same branch at `source`.
+pub fn fast_forward(repo: &Repo, source: Option<Destination>, options: &Options) -> Result<Report> {
+    let branch = branch_of(&Place::of(repo)?)?.to_owned();
+    let finish = |session: &mut Session<'_>, target: Option<Oid>, name: &str| {
+        if let Some(report) = session.take_resumed(|purpose| *purpose == Purpose::FastForward) {
+            return Ok(report);
+        }
+        let missing = || {
+            Blocker::new(
+                "not-published",
+                format!("{name} has no such branch"),
+                format!("git push -u {} HEAD", shell_word(repo.origin().unwrap_or("origin".into()))),
+            )
+        };
+        advance(&mut session.store, &Place::of(repo)?, target.ok_or_else(|| anyhow::Error::from(missing()))?, options)
+    };
+    let Some(source) = source else {
+        let upstream = position::upstream(repo, Some(&branch))?;
+        let target = upstream
+            .as_ref()
+            .map(|upstream| repo.fetch_branch(&upstream.remote, &upstream.merge))
+            .transpose()?
+            .flatten();
+        return finish(&mut Session::begin(repo)?, target, "its upstream");
+    };
+    carrier::with(repo, source, options, false, |session, carrier| {
+        let Destination { name, route } = carrier.destination().clone();
+        let target = match route {
+            Route::Relay(relay) => {
+                repo.fetch_branch(relay.remote.as_ref().unwrap_or(&relay.url), &branch_ref(&branch))?
+            }
+            Route::File(_) => bail!("a file holds a handoff, not a branch: take it with `git handoff pull`"),
+            Route::Machine(_) => {
+                let wanted = Wanted {
+                    branch: Some(branch.clone()),
+                    lane: session.store.state.lane_of_branch(&branch),
+                    commits_only: true,
+                };
+                let site = Site::new(repo.reopen()?, Bytes::default());
+                let Fetched::Handoff(reception, _) = carrier.fetch(&mut session.store, site, &wanted, options)? else {
+                    bail!("{name} sent no commits")
+                };
+                carrier.decline().and(reception.check_connected())?;
+                reception.handoff.capsule.position.tip
+            }
+        };
+        finish(session, target, &name)
+    })
+}
+
+/// `--on`: that machine's lane, to this one's commit.
+pub fn fast_forward_on(repo: &Repo, destination: &Destination, options: &Options) -> Result<Report> {
+    let Route::Machine(address) = &destination.route else {
+        bail!("--on needs a machine, and {} is none", destination.name)
+    };
+    let machine = Machine::dial(repo, destination, address)?;
+    let (mut session, place) = (Session::begin(repo)?, Place { is_checked_out: false, ..Place::of(repo)? });
+    branch_of(&place)?;
+    let store = &mut session.store;
+    let mut machine = machine.open(store, options, false)?;
+    let departure = Departure::unrecorded(place.lane(&store.state), destination.peer());
+    let outgoing =
+        departure.capture(store, &place, &Options { dry_run: true, ..Options::default() }, machine.limits()?)?;
+    machine.deliver(store, &outgoing, options, Intent::FastForward).map_err(|error| machine.explain(error))
+}
+
+/// The dialled side of `--on`.
+pub(super) fn follow(store: &mut Store<'_>, capsule: &Capsule, options: &Options) -> Result<Report> {
+    let known = store.state.lanes.get(&capsule.lane).and_then(|lane| lane.branch.clone());
+    let branch = known.or(capsule.position.branch.clone()).context("it names no branch")?;
+    advance(
+        store,
+        &Place::of_branch(store.repo, &branch)?,
+        capsule.position.tip.context("the branch has no commit")?,
+        options,
+    )
+}
+
+fn advance(store: &mut Store<'_>, place: &Place, target: Oid, options: &Options) -> Result<Report> {
+    let (repo, branch) = (&place.repo, branch_of(place)?);
+    let mut blockers = Blockers::default();
+    if let Some(expected) = &options.expect
+        && repo.find_commits(&[expected.trim().as_bytes()])? != [Some(target)]
+    {
+        let title = format!("{branch} would arrive at {}, not at {expected}", target.short());
+        blockers.add(Blocker::new("unexpected-commit", title, format!("git log --oneline -5 {target}")));
+    }
+    let (tip, id) = (place.position.tip, place.lane(&store.state));
+    let lane = id.map(|id| store.state.lanes[&id].clone());
+    if tip == Some(target) {
+        return blockers
+            .check()
+            .map(|()| Report::unchanged(Some(branch.into()), format!("{branch} is at {} already.", target.short())));
+    }
+    if tip.is_some_and(|tip| !repo.is_reached(tip, &[target]).unwrap_or(false)) {
+        let title = format!("{branch} has commits that {} lacks, so it cannot be fast-forwarded", target.short());
+        blockers.add(Blocker::new("not-fast-forward", title, format!("git rebase {target} {}", shell_word(branch))));
+    }
+    if let Some(lane) = lane.as_ref().filter(|lane| lane.tenure.arrival.is_some()) {
+        blockers.add(refusal(Refusal::Arriving, lane));
+    }
+    let verb = if options.dry_run { "Would fast-forward" } else { "Fast-forwarded" };
+    let mut report = Report::done(Some(branch.into()), format!("{verb} {branch} to {}.", target.short()));
+    if !place.is_checked_out {
+        blockers.check()?;
+        return if options.dry_run { Ok(report) } else { repo.advance_branch(branch, tip, target).map(|()| report) };
+    }
+
+    blockers.absorb(repo.check_index_unlocked())?;
+    let sent = lane.as_ref().map(|lane| park::stale_copy(repo, lane, lane.tenure.fencing_id())).transpose()?.flatten();
+    let sites = park::sites(repo, sent.as_ref())?;
+    let drafts = park::clean_drafts(&sites, sent.as_ref(), Some(target), Resolution::Refuse)?;
+    let operation = sites[0]
+        .survey()
+        .operation
+        .name()
+        .filter(|name| sent.as_ref().is_none_or(|sent| sent.manifest.top().operation.name() != Some(name)));
+    if let Some(name) = operation {
+        let fix = format!("git {name} {}", if name == "bisect" { "reset" } else { "--abort" });
+        blockers.add(Blocker::new("lane-dirty", format!("a {name} is unfinished"), fix));
+    }
+    let dirty: Vec<Bytes> = drafts.iter().flat_map(|draft| draft.dirty_paths()).collect();
+    if !dirty.is_empty() {
+        blockers.add(
+            Blocker::new("lane-dirty", format!("{branch} has uncommitted changes"), "git stash")
+                .detail(some_of(&dirty)),
+        );
+    }
+    blockers.check()?;
+    let conflicts: Vec<Bytes> = drafts.iter().flat_map(|draft| draft.paths_with(Action::Conflict)).collect();
+    if !conflicts.is_empty() {
+        return Err(Stop::Conflict(conflicts).into());
+    }
+    report.path = Some(repo.root.as_path().into());
+    if !options.dry_run {
+        let after = lane.map(|lane| if sent.is_some() { park::parked(&lane) } else { lane });
+        let id = id.unwrap_or_else(Id::random);
+        let terms = Terms { purpose: Purpose::FastForward, lane: id, lanes: vec![(id, after)], pins: Vec::new() };
+        report.surprises = Ready::new(store, &drafts, stage(repo, &drafts, "")?, terms)?.decide_and_apply(store)?;
+    }
+    Ok(report)
+}

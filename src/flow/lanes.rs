@@ -1,0 +1,138 @@
+//! Finding the lanes of a clone.
+
+use anyhow::Result;
+
+use crate::{
+    base::{blocker::Blocker, id::Id, text::shell_word},
+    custody::{
+        lane::Lane,
+        store::State,
+        tenure::{Custody, Refusal},
+    },
+    git::{Repo, history::Excluded, refs::branch_ref, status::Untracked},
+    sidecar::capsule::{Position, lane_name},
+    snapshot::position,
+};
+
+/// A lane as Git has it now.
+pub struct Place {
+    /// Its worktree; any one, if it has none.
+    pub repo: Repo,
+    pub position: Position,
+    pub is_checked_out: bool,
+}
+
+impl Place {
+    pub fn of(worktree: &Repo) -> Result<Self> {
+        Ok(Self { position: position::position(worktree)?, repo: worktree.reopen()?, is_checked_out: true })
+    }
+
+    pub fn of_branch(repo: &Repo, branch: &str) -> Result<Self> {
+        for worktree in repo.worktrees()? {
+            if position::position(&worktree)?.branch.as_deref() == Some(branch) {
+                return Self::of(&worktree);
+            }
+        }
+        let tip =
+            crate::git::refs::is_valid_branch(branch).then(|| repo.resolve(&branch_ref(branch))).transpose()?.flatten();
+        if tip.is_none() {
+            return Err(Blocker::new(
+                "lane-missing",
+                format!("there is no branch {}", shell_word(branch)),
+                "git branch --list",
+            )
+            .into());
+        }
+        Ok(Self {
+            repo: repo.reopen()?,
+            position: Position { branch: Some(branch.into()), tip, detached: None },
+            is_checked_out: false,
+        })
+    }
+
+    /// `None` for a detached lane whose worktree has moved on to a branch.
+    pub fn of_lane(repo: &Repo, lane: &Lane) -> Result<Option<Self>> {
+        match &lane.branch {
+            Some(branch) => Self::of_branch(repo, branch).map(Some),
+            None => Ok(repo
+                .worktree(&lane.worktree)?
+                .map(|worktree| Self::of(&worktree))
+                .transpose()?
+                .filter(|place| place.position.branch.is_none())),
+        }
+    }
+
+    pub fn lane(&self, state: &State) -> Option<Id> {
+        state.lane_at(&self.repo, &self.position)
+    }
+
+    /// Whether it has anything that a remote lacks.
+    pub fn has_work(&self) -> Result<bool> {
+        let unpublished =
+            self.repo.range(&self.position.commits(), &Excluded { commits: Vec::new(), published: true })?;
+        if !unpublished.commits.is_empty() || !self.is_checked_out {
+            return Ok(!unpublished.commits.is_empty());
+        }
+        let is_idle = |repo: &Repo| {
+            let status = repo.status(Untracked::List)?;
+            anyhow::Ok(
+                status.is_clean() && status.untracked.is_empty() && position::raw_operation(repo)?.name().is_none(),
+            )
+        };
+        let mut pending = vec![self.repo.reopen()?];
+        while let Some(repo) = pending.pop() {
+            if !is_idle(&repo)? {
+                return Ok(true);
+            }
+            if repo.root.join(".gitmodules").exists() {
+                for path in repo.read_index()?.submodules().keys() {
+                    pending.extend(repo.submodule(path)?);
+                }
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// Each worktree's lane, then each known lane that has no worktree now.
+pub fn all_places(repo: &Repo, state: &State) -> Result<Vec<Place>> {
+    let mut places = repo.worktrees()?.iter().map(Place::of).collect::<Result<Vec<_>>>()?;
+    for branch in state.lanes.values().filter_map(|lane| lane.branch.as_ref()) {
+        if places.iter().all(|place| place.position.branch.as_ref() != Some(branch)) {
+            places.extend(Place::of_branch(repo, branch).ok());
+        }
+    }
+    Ok(places)
+}
+
+/// Why the state machine said no, and what to do about it.
+pub fn refusal(why: Refusal, lane: &Lane) -> Blocker {
+    let (name, peer) = (lane_name(lane.branch.as_deref()), lane.peer_name());
+    let release = format!("git handoff release --force {}", lane.branch.as_deref().map(shell_word).unwrap_or_default());
+    let release = release.trim_end();
+    let is_open = matches!(lane.tenure.custody, Custody::Offered { .. });
+    match why {
+        Refusal::Fenced if is_open => {
+            Blocker::new("lane-fenced", format!("{name} is on offer to {peer}"), "git handoff abort")
+        }
+        Refusal::Fenced => Blocker::new("lane-fenced", format!("{name} was handed to {peer}"), lane.way_back()),
+        Refusal::Arriving => {
+            Blocker::new("lane-fenced", format!("{name} has not finished arriving from {peer}"), lane.way_back())
+        }
+        Refusal::CopyOntoFence => Blocker::new(
+            "lane-fenced",
+            format!("{name} was handed to {peer}, and only a handoff can come back to it"),
+            release,
+        )
+        .detail("Leave out --keep, or lift the fence."),
+        Refusal::NotADescendant => Blocker::new(
+            "lane-fenced",
+            format!("{name} was handed to {peer}, and this handoff does not come from that one"),
+            release,
+        )
+        .detail(format!("Bring the real one back first ({}), or lift the fence.", lane.way_back())),
+        Refusal::AlreadyLanded => {
+            Blocker::new("already-landed", format!("this is the very handoff by which {name} left here"), release)
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Which key seals a lane, and sharing it.
+
+use anyhow::{Result, bail};
+
+use super::{
+    Options,
+    carrier::{
+        Carrier,
+        machine::{Machine, unexpected},
+    },
+    message::{Reply, Request},
+    report::Report,
+};
+use crate::{
+    base::{id::Id, text::shell_word},
+    custody::{lane::Lane, store::Store},
+    git::config::Config,
+    route::{Destination, Route},
+    sidecar::key::{DEFAULT, Key},
+};
+
+pub(super) fn key_name<'a>(lane: Option<&'a Lane>, options: &'a Options) -> &'a str {
+    // A handoff that is on offer stays under the key that sealed it.
+    let given = options.key.as_deref().filter(|_| lane.is_none_or(|lane| lane.tenure.fencing_id().is_none()));
+    given.or(lane.and_then(|lane| lane.key.as_deref())).unwrap_or(DEFAULT)
+}
+
+/// The lane's key, and whether it had to be made. The lane remembers it.
+pub(super) fn key_for(store: &mut Store<'_>, lane: Id, options: &Options) -> Result<(Key, bool)> {
+    let name = key_name(store.state.lanes.get(&lane), options).to_owned();
+    let is_new = Key::load(&name)?.is_none();
+    let key = Key::load_or_make(&name)?;
+    store.lane(lane).key = Some(key.name.clone()).filter(|name| name != DEFAULT);
+    Ok((key, is_new))
+}
+
+pub(super) fn how_to_pair(key: &Key) -> String {
+    let named = if key.name == DEFAULT { String::new() } else { format!(" --key {}", shell_word(&key.name)) };
+    format!(
+        "It is sealed with a new key. Give that to the other machine with `git handoff pair{named} <machine>`, or print its code with `git handoff pair{named}`."
+    )
+}
+
+/// Copies the key to a machine, over the connection and never on a command line.
+pub fn share(config: &Config, destination: &Destination, name: &str, replace: bool) -> Result<Report> {
+    let Route::Machine(address) = &destination.route else {
+        bail!("{} is no machine, and a key never goes to a relay or a file", destination.name)
+    };
+    let mut machine = Machine::dial_with(config, destination, address)?;
+    let key = Key::load_or_make(name)?;
+    let answer = machine
+        .send(&Request::Pair { name: key.name.clone(), code: key.code(), replace })
+        .and_then(|()| machine.receive());
+    match answer.map_err(|error| machine.explain(error))? {
+        Reply::Done(report) if report.unchanged => {
+            Ok(Report::unchanged(None, format!("{} has this key already.", destination.name)))
+        }
+        Reply::Done(_) => Ok(Report::done(None, format!("{} now has the key.", destination.name))),
+        other => unexpected(&other),
+    }
+}

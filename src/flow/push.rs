@@ -1,0 +1,164 @@
+//! Sends a lane, on any route.
+
+use anyhow::Result;
+
+use super::{
+    Options, Person,
+    carrier::{self, Carrier},
+    depart::{Departure, Outgoing},
+    drift::edited_since,
+    lanes::{self, Place},
+    report::{LaneOutcome, Report},
+    session::route_changed,
+};
+use crate::{
+    base::{blocker::Stop, interrupt},
+    custody::{
+        lane::Lane,
+        log,
+        store::Store,
+        tenure::{Custody, Decider},
+    },
+    git::Repo,
+    route::{Destination, Route},
+    sidecar::{capsule::Kind, store},
+};
+
+pub fn push(repo: &Repo, destination: Destination, options: &Options, person: &dyn Person) -> Result<Report> {
+    carrier::with(repo, destination, options, true, |session, carrier| {
+        send(&mut session.store, carrier, &Place::of(repo)?, options, person)
+    })
+}
+
+/// Every lane that has something to hand over, through one connection.
+pub fn push_all(
+    repo: &Repo,
+    destination: Destination,
+    options: &Options,
+    person: &dyn Person,
+) -> Result<Vec<LaneOutcome>> {
+    carrier::with(repo, destination, options, true, |session, carrier| {
+        let store = &mut session.store;
+        carrier.begin_many(store, options)?;
+        let mut outcomes = Vec::new();
+        for place in lanes::all_places(repo, &store.state)? {
+            interrupt::check()?;
+            let lane = place.lane(&store.state).map(|id| &store.state.lanes[&id]);
+            let is_unfinished = lane.is_some_and(|lane| {
+                !matches!(lane.tenure.custody, Custody::Here | Custody::Away { .. }) && !options.standby
+            });
+            let has_copy = lane.is_some_and(|lane| options.standby && lane.standby.is_some());
+            let is_held = !lane.is_some_and(|lane| lane.tenure.is_fenced());
+            if is_unfinished || (is_held && (has_copy || place.has_work()?)) {
+                // Each lane gets a worktree of its own there, as it has here.
+                let worktree = options.worktree || !place.repo.worktree_name().is_empty() || !place.is_checked_out;
+                let outcome = send(store, carrier, &place, &Options { worktree, ..options.clone() }, person);
+                outcomes.push((place.position.branch, outcome.map_err(|error| carrier.explain(error))));
+            }
+        }
+        Ok(outcomes)
+    })
+}
+
+fn send(
+    store: &mut Store<'_>,
+    carrier: &mut dyn Carrier,
+    place: &Place,
+    options: &Options,
+    person: &dyn Person,
+) -> Result<Report> {
+    if let Some(lane) = place.lane(&store.state).map(|id| store.state.lanes[&id].clone())
+        && let Some(report) = finish_earlier(store, carrier, place, &lane, options, person)?
+    {
+        return Ok(report);
+    }
+    let departure = Departure::begin(store, place, carrier.destination().peer(), options)?;
+    let mut attempt = || {
+        carrier.begin_offer(store, place, departure.lane, options)?;
+        let outgoing = departure.capture(store, place, options, carrier.limits()?)?;
+        let report = carrier.offer(store, &outgoing, options, person)?;
+        let capsule = &outgoing.handoff.capsule;
+        if !options.dry_run && capsule.kind != Kind::Standby {
+            let event = if capsule.kind == Kind::Copy { "copied" } else { "sent" };
+            log::record(store.repo, &store.state.lanes[&departure.lane], Some(capsule.id), event, &capsule.note);
+        }
+        Ok(report)
+    };
+    attempt().or_else(|error: anyhow::Error| {
+        departure.cancel(store)?;
+        let lane = store.state.lanes.get(&departure.lane).filter(|lane| options.fences() && lane.tenure.is_fenced());
+        Err(if let Some(lane) = lane { unknown(carrier.explain(error), lane) } else { error })
+    })
+}
+
+/// The same command finishes the same handoff, or finds it finished.
+fn finish_earlier(
+    store: &mut Store<'_>,
+    carrier: &mut dyn Carrier,
+    place: &Place,
+    lane: &Lane,
+    options: &Options,
+    person: &dyn Person,
+) -> Result<Option<Report>> {
+    let destination = carrier.destination();
+    let Some(id) =
+        lane.tenure.fencing_id().filter(|_| options.kind() == Kind::Handoff && lane.tenure.arrival.is_none())
+    else {
+        return Ok(None);
+    };
+    let is_file_again =
+        lane.tenure.decider() == Some(Decider::Nobody) && matches!(destination.route, Route::File(_)) && options.full;
+    if !destination.is(lane.peer.as_ref()) && !is_file_again {
+        return if lane.peer_name() == destination.name {
+            Err(route_changed(lane, destination).into())
+        } else {
+            Ok(None)
+        };
+    }
+    let mut report = if matches!(lane.tenure.custody, Custody::Offered { .. }) && !options.dry_run {
+        let outgoing = Outgoing::stored(store.repo, lane, id)?;
+        carrier.begin_offer(store, place, outgoing.handoff.capsule.lane, options)?;
+        match carrier.offer(store, &outgoing, options, person) {
+            Ok(report) => report,
+            Err(error) => {
+                store.reload()?;
+                return match store
+                    .state
+                    .lanes
+                    .get(&outgoing.handoff.capsule.lane)
+                    .filter(|lane| lane.tenure.is_fenced())
+                {
+                    Some(lane) => Err(unknown(carrier.explain(error), lane)),
+                    // That handoff is refused for good, so the lane is free to go as it is now.
+                    None => Ok(None),
+                };
+            }
+        }
+    } else {
+        let sent = store::load(store.repo, id)?.as_ref().map(Report::of).unwrap_or_default();
+        Report { unchanged: true, branch: lane.branch.clone(), peer: Some(destination.name.clone()), ..sent }
+    };
+    if let Some(sent) = store::load(store.repo, id)?.filter(|_| !lane.parked) {
+        // The handoff stands, whatever keeps us from looking at the worktree now.
+        report.edited_since = edited_since(place, &sent).unwrap_or_default();
+    }
+    Ok(Some(report))
+}
+
+/// Any failure that leaves the lane on offer means that nobody here knows who holds it.
+pub(super) fn unknown(error: anyhow::Error, lane: &Lane) -> anyhow::Error {
+    use crate::base::blocker::{AGAIN, Blocker};
+    let cause = match Stop::of(&error) {
+        Stop::Unknown(_) => return error,
+        stop if stop.has_code("file-exists") || stop.has_code("too-large") => return error,
+        Stop::Blocked(blockers) => blockers
+            .iter()
+            .map(|blocker| format!("{}\n{}", blocker.title, blocker.detail))
+            .collect::<Vec<_>>()
+            .join("\n"),
+        other => other.to_string(),
+    };
+    let title =
+        format!("it is not known whether {} changed hands with {}, so it stays fenced", lane.name(), lane.peer_name());
+    Stop::Unknown(Blocker::new("outcome-unknown", title, AGAIN).detail(cause.trim())).into()
+}

@@ -1,0 +1,162 @@
+//! Walking commits, and moving them as packs with deltas.
+
+use std::{
+    collections::BTreeSet,
+    fs::File,
+    io::{Read, Seek},
+};
+
+use anyhow::{Result, ensure};
+use bstr::ByteSlice;
+
+use super::{Oid, Repo, process::succeeded};
+use crate::base::{bytes::Bytes, durable, fail_point};
+
+/// Commits that are taken as present on the other side, with all their ancestors.
+#[derive(Clone, Debug, Default)]
+pub struct Excluded {
+    pub commits: Vec<Oid>,
+    /// Also whatever a remote-tracking branch reaches.
+    pub published: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Range {
+    pub commits: Vec<Oid>,
+    /// The excluded commits that the range builds on, or that were asked for themselves.
+    pub boundary: Vec<Oid>,
+}
+
+fn revisions<'a>(wanted: impl IntoIterator<Item = &'a Oid>, unwanted: impl IntoIterator<Item = &'a Oid>) -> String {
+    wanted.into_iter().map(|id| format!("{id}\n")).chain(unwanted.into_iter().map(|id| format!("^{id}\n"))).collect()
+}
+
+fn ids(lines: &[u8]) -> Result<Vec<Oid>> {
+    lines.lines().map(Oid::parse).collect()
+}
+
+impl Repo {
+    /// What `tips` reach and `excluded` does not. Excluded commits that this clone lacks are passed over.
+    pub fn range(&self, tips: &[Oid], excluded: &Excluded) -> Result<Range> {
+        let mut range = Range::default();
+        if tips.iter().any(|tip| !excluded.commits.contains(tip)) {
+            let known = excluded.commits.iter().filter(|id| self.has_commit(**id));
+            let walk = self.git().args(["rev-list", "--boundary", "--stdin"]).input(revisions(tips, known));
+            for line in walk.args(["--not", "--remotes"].into_iter().filter(|_| excluded.published)).run()?.lines() {
+                match line.strip_prefix(b"-") {
+                    Some(id) => range.boundary.push(Oid::parse(id)?),
+                    None => range.commits.push(Oid::parse(line)?),
+                }
+            }
+        }
+        let listed: BTreeSet<Oid> = range.commits.iter().chain(&range.boundary).copied().collect();
+        range.boundary.extend(tips.iter().filter(|tip| !listed.contains(tip)).collect::<BTreeSet<_>>());
+        Ok(range)
+    }
+
+    /// Whether `commit` is one of `tips`, or under one.
+    pub fn is_reached(&self, commit: Oid, tips: &[Oid]) -> Result<bool> {
+        Ok(self.is_near(commit, tips)
+            || self.range(&[commit], &Excluded { commits: tips.into(), published: false })?.commits.is_empty())
+    }
+
+    /// Whether `commit` is one of `tips` or a few commits straight down from one, which takes no process to find.
+    pub fn is_near(&self, commit: Oid, tips: &[Oid]) -> bool {
+        let first_parent = |id: &Oid| self.has_commit(*id).then(|| self.read_commit(*id).ok()?.1.first().copied())?;
+        let line = |tip: &Oid| std::iter::successors(Some(*tip), first_parent).take(16);
+        tips.contains(&commit) || tips.iter().rev().take(4).flat_map(line).any(|id| id == commit)
+    }
+
+    /// The first few refs under `prefixes` that reach `commit`.
+    pub fn refs_reaching(&self, commit: Oid, prefixes: &[&str]) -> Result<Vec<(String, Oid)>> {
+        let containing = format!("--contains={commit}");
+        self.for_each_ref(
+            ["--count=4", "--sort=-committerdate", &containing].into_iter().chain(prefixes.iter().copied()),
+        )
+    }
+
+    /// Commits by which another clone can tell what this one has: the recent ones, and the tips.
+    pub fn landmarks(&self) -> Result<Vec<Oid>> {
+        let list = |how: &[&str]| self.git().args(["rev-list", "--all", "--max-count=1000"]).args(how).run();
+        Ok(BTreeSet::from_iter(ids(&[list(&[])?, list(&["--no-walk"])?].concat())?).into_iter().collect())
+    }
+
+    pub fn root_commits(&self) -> Result<Vec<Oid>> {
+        ids(&self
+            .git()
+            .args(["rev-list", "--max-parents=0", "--first-parent", "--max-count=4", "HEAD", "--"])
+            .output()?
+            .stdout)
+    }
+
+    /// Writes the objects that `tips` reach and `boundary` does not to a temporary file, as a thin pack.
+    pub fn pack_history(&self, tips: &[Oid], boundary: &[Oid]) -> Result<File> {
+        let mut pack = tempfile::tempfile_in(&self.common_dir)?;
+        let git = self.git().config("pack.windowMemory=32m").config("pack.deltaCacheSize=16m");
+        let mut git = git.args(["pack-objects", "-q", "--revs", "--thin", "--stdout", "--delta-base-offset"]);
+        git.command.stdout(pack.try_clone()?);
+        git.args(self.is_shallow().then_some("--shallow")).input(revisions(tips, boundary)).run()?;
+        pack.rewind()?;
+        Ok(pack)
+    }
+
+    pub fn add_history(&self, pack: &mut dyn Read) -> Result<()> {
+        let git = self.git().config("pack.writeReverseIndex=false").args(["index-pack", "--stdin", "--fix-thin"]);
+        succeeded(git.output_feeding(pack)?)?;
+        fail_point::reach("history is stored")
+    }
+
+    /// Fails unless every object that `tips` reach is here, or is promised by a partial clone's remote.
+    pub fn check_connected(&self, tips: &[Oid]) -> Result<()> {
+        ensure!(tips.iter().all(|tip| self.has(*tip)), "an object that it names is missing");
+        let walk = self.git().args(["rev-list", "--objects", "--quiet", "--stdin"]);
+        let walk = walk.args(self.promisor().map(|_| "--exclude-promisor-objects")).args(["--not", "--all"]);
+        walk.input(revisions(tips, [])).run().map(drop)
+    }
+
+    /// The blobs that `tips` reach and `boundary` does not, up to `size` bytes each.
+    pub fn small_blobs(&self, tips: &[Oid], boundary: &[Oid], size: u64) -> Result<Vec<Oid>> {
+        let filter = format!("--filter=combine:object:type=blob+blob:limit={size}");
+        let walk =
+            self.git().args(["rev-list", "--objects", "--no-object-names", "--missing=allow-any", &filter, "--stdin"]);
+        let listed = ids(&walk.input(revisions(tips, boundary)).run()?)?;
+        Ok(listed.into_iter().filter(|id| self.has_blob(*id)).collect())
+    }
+
+    pub fn is_shallow(&self) -> bool {
+        self.common_dir.join("shallow").exists()
+    }
+
+    /// The commits whose parents this clone lacks on purpose.
+    pub fn shallow_commits(&self) -> Result<Vec<Oid>> {
+        ids(&durable::read_if_present(&self.common_dir.join("shallow"))?.unwrap_or_default())
+    }
+
+    pub fn add_shallow_commits(&self, commits: &[Oid]) -> Result<()> {
+        let all: BTreeSet<Oid> = self.shallow_commits()?.into_iter().chain(commits.iter().copied()).collect();
+        durable::write(&self.common_dir.join("shallow"), revisions(&all, []).as_bytes(), 0o666)
+    }
+
+    /// Whether merging `commit` into `upstream` would change nothing, as after a squash or rebase merge.
+    pub fn is_merged_into(&self, commit: Oid, upstream: Oid) -> Result<bool> {
+        if self.is_reached(commit, &[upstream])? {
+            return Ok(true);
+        }
+        let merged =
+            self.git().args(["merge-tree", "--write-tree", &upstream.to_string(), &commit.to_string()]).output()?;
+        Ok(merged.status.success() && Oid::parse(merged.stdout.trim()).ok() == Some(self.read_commit(upstream)?.0))
+    }
+
+    /// Whether `path` had the content `blob` at some point between `since` and `tip`.
+    pub fn ever_had(&self, path: &Bytes, blob: Oid, since: Option<Oid>, tip: Oid) -> Result<bool> {
+        let git = self.git().env("GIT_LITERAL_PATHSPECS", "1").args([
+            "log",
+            "-1",
+            "--format=%H",
+            "--no-show-signature",
+            "--stdin",
+        ]);
+        let git = git.args([&format!("--find-object={blob}"), "--"]).arg(path);
+        Ok(!git.input(revisions([&tip], &since)).run()?.is_empty())
+    }
+}

@@ -1,0 +1,22 @@
+//! The only code that calls gix or starts `git`.
+
+pub mod checkout;
+pub mod config;
+pub mod create;
+pub mod history;
+pub mod index;
+pub mod lock;
+pub mod object;
+pub mod pack;
+mod process;
+pub mod refs;
+mod repo;
+pub mod status;
+pub mod transport;
+pub mod tree;
+pub mod url;
+pub mod view;
+
+pub use object::{Item, Mode, Oid};
+pub use process::{forget_repository_variables, version};
+pub use repo::Repo;

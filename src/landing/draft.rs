@@ -1,0 +1,152 @@
+//! A site's plan, checked against what this file system allows. Nothing is written yet.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::PathBuf,
+};
+
+use anyhow::{Result, ensure};
+use bstr::ByteSlice;
+
+use super::{
+    journal::Moves,
+    observe::{Detail, Goal, observe},
+    plan::{Action, Decision, Resolution, Row, plan},
+    site::Site,
+};
+use crate::{
+    base::{blocker::Blocker, bytes::Bytes, durable, text::shell_word},
+    git::{Mode, tree::check_path},
+    sidecar::invalid,
+    snapshot::worktree::{Worktree, folded},
+};
+
+pub struct Draft<'s> {
+    pub site: &'s Site,
+    pub goal: Goal,
+    pub moves: Moves,
+    pub rows: Vec<Row>,
+    pub details: Vec<Detail>,
+    pub decisions: Vec<Decision>,
+}
+
+impl<'s> Draft<'s> {
+    /// `earlier` has the drafts of the sites above this one.
+    pub fn new(site: &'s Site, goal: Goal, moves: Moves, resolution: Resolution, earlier: &[Self]) -> Result<Self> {
+        let removed = earlier.iter().filter(|_| site.is_fresh).flat_map(|draft| {
+            let rows = draft.taken_files().filter(|row| row.incoming.file.is_none());
+            rows.map(|row| draft.site.repo.root.join(row.path.as_path()))
+        });
+        let vacated: BTreeSet<PathBuf> = removed.collect();
+        if site.is_fresh {
+            check_way_to(site, earlier, &vacated).map_err(invalid)?;
+        }
+        let (rows, details) = observe(site, &goal, &vacated)?;
+        let decisions = plan(&rows, resolution).map_err(invalid)?;
+        let draft = Self { site, goal, moves, rows, details, decisions };
+        draft.check_names().map_err(invalid)?;
+        Ok(draft)
+    }
+
+    fn rows_where(&self, wanted: impl Fn(Decision) -> bool) -> impl Iterator<Item = &Row> {
+        self.rows.iter().zip(&self.decisions).filter(move |(_, decision)| wanted(**decision)).map(|(row, _)| row)
+    }
+
+    fn taken_files(&self) -> impl Iterator<Item = &Row> {
+        self.rows_where(|decision| decision.file == Action::Take)
+    }
+
+    /// From the top of the lane.
+    pub fn paths_with(&self, action: Action) -> impl Iterator<Item = Bytes> {
+        self.rows_where(move |decision| decision.has(action)).map(|row| self.site.folder.join(&row.path))
+    }
+
+    /// The paths with changes that no snapshot accounts for, from the top of the lane.
+    pub fn dirty_paths(&self) -> impl Iterator<Item = Bytes> {
+        // Git's scan has the last word, since it alone knows what the user has told it to overlook.
+        let changed: BTreeSet<&Bytes> = self.site.survey().status.changes.iter().map(|change| &change.path).collect();
+        self.rows
+            .iter()
+            .filter(move |row| changed.contains(&row.path) && row.is_dirty())
+            .map(|row| self.site.folder.join(&row.path))
+    }
+
+    fn check_names(&self) -> Result<()> {
+        let mut arriving = Vec::new();
+        for row in self.rows_where(|decision| decision.has(Action::Take)) {
+            let staged = row.incoming.index.items().into_iter().map(|(_, item)| item.mode);
+            for mode in staged.chain(row.incoming.file.map(|file| file.item.mode)) {
+                check_path(&row.path, mode)?;
+                ensure!(row.path.split_str("/").all(|name| name.len() <= 255), "a name in {} is too long", row.path);
+                arriving.push(&row.path[..]);
+            }
+        }
+        if !Worktree::new(&self.site.repo).folds_case {
+            return Ok(());
+        }
+        let is_leaving = |row: &&Row| row.incoming.index.is_absent() && row.incoming.file.is_none();
+        let leaving: BTreeSet<&[u8]> = self
+            .rows_where(|decision| decision.index == Action::Take)
+            .filter(is_leaving)
+            .map(|row| &row.path[..])
+            .collect();
+        let staying = self.site.survey().index.paths().filter(|path| !leaving.contains(path));
+        let mut files: HashMap<String, &[u8]> = staying.map(|path| (folded(path), path)).collect();
+        for path in &arriving {
+            let other = *files.entry(folded(path)).or_insert(path);
+            ensure!(
+                other == *path,
+                "this file system takes {} and {} for one name",
+                Bytes::from(other),
+                Bytes::from(*path)
+            );
+        }
+        for path in arriving.into_iter().map(Bytes::from) {
+            let clash = path.folders().find(|folder| files.get(&folded(folder)).is_some_and(|file| file != folder));
+            ensure!(clash.is_none(), "this file system takes a folder of {path} for a file of another letter case");
+        }
+        Ok(())
+    }
+
+    /// Finds before the decision what would stop the landing after it.
+    pub fn check_writable(&self) -> Result<()> {
+        let repo = &self.site.repo;
+        let files = self.rows_where(|decision| matches!(decision.file, Action::Take | Action::Merge));
+        let holders = files.map(|row| repo.root.join(row.path.as_path())).chain([repo.git_dir.join("index")]);
+        let holders: BTreeSet<PathBuf> = holders.map(|path| durable::folder_of(&path).into()).collect();
+        for folder in holders.iter().filter_map(|folder| folder.ancestors().find(|above| above.is_dir())) {
+            if let Err(why) = rustix::fs::access(folder, rustix::fs::Access::WRITE_OK) {
+                let folder = Bytes::from(folder);
+                let blocker = Blocker::new(
+                    "read-only",
+                    format!("cannot write in {folder}"),
+                    format!("chmod u+w {}", shell_word(&folder)),
+                );
+                return Err(blocker.detail(std::io::Error::from(why).to_string()).into());
+            }
+        }
+        self.moves
+            .refs
+            .iter()
+            .map(|(name, _)| name.as_str())
+            .chain(["HEAD"])
+            .try_for_each(|name| repo.check_ref_unlocked(name))
+    }
+}
+
+/// A new submodule must land where its parent will have a gitlink, and so through no symlink.
+fn check_way_to(site: &Site, earlier: &[Draft<'_>], vacated: &BTreeSet<PathBuf>) -> Result<()> {
+    let parent = earlier.iter().rfind(|draft| site.repo.root.starts_with(&draft.site.repo.root));
+    let parent = parent.ok_or_else(|| anyhow::anyhow!("the submodule {} has no parent", site.folder))?;
+    let path = Bytes::from(site.repo.root.strip_prefix(&parent.site.repo.root)?);
+    let listed = parent.goal.incoming.get(&path, &mut crate::git::tree::Trees::new(&parent.site.repo))?;
+    let is_gitlink = listed.side.index.items().iter().any(|(_, item)| item.mode == Mode::Submodule);
+    ensure!(
+        is_gitlink && listed.side.file.is_none_or(|file| !file.raw),
+        "its parent has no submodule at {}",
+        site.folder
+    );
+    let mut way = site.repo.root.ancestors().take_while(|above| *above != parent.site.repo.root);
+    ensure!(way.all(|above| !above.is_symlink() || vacated.contains(above)), "{} lies behind a symlink", site.folder);
+    Ok(())
+}

@@ -1,0 +1,154 @@
+//! Plans what happens to a site's branch, HEAD, upstream, operation and stashes.
+
+use anyhow::Result;
+
+use super::{
+    journal::{Change, Moves},
+    site::Site,
+};
+use crate::{
+    base::{
+        blocker::{AGAIN, Blocker},
+        text::{count, shell_word},
+    },
+    git::{Oid, Repo, history::Excluded, refs::branch_ref},
+    sidecar::{
+        capsule::Position,
+        manifest::{Snapshot, Upstream},
+    },
+    snapshot::position,
+};
+
+impl Moves {
+    /// Takes `site` to `snapshot`, on `branch`. `seen` has the stashes that came before and are not to come again.
+    pub fn towards(site: &Site, snapshot: &Snapshot, branch: Option<&str>, seen: &[Oid]) -> Result<Self> {
+        let (repo, survey) = (&site.repo, site.survey());
+        let mut after = Position { branch: branch.map(String::from), ..snapshot.position.clone() };
+        if snapshot.position.branch.is_none() && branch.is_some() {
+            after.tip = after.detached.take();
+        }
+        let operation = snapshot.operation.renamed(snapshot.position.branch.as_deref(), branch);
+        let mut moves = Self {
+            operation: Change { before: survey.operation.clone(), after: operation },
+            position: Change { before: survey.position.clone(), after: after.clone() },
+            ..Self::default()
+        };
+        if let Some(branch) = branch {
+            moves.set_ref(repo, branch_ref(branch), after.tip)?;
+            if let Some(upstream) = &snapshot.upstream {
+                moves.follow(repo, branch, upstream)?;
+            }
+        }
+        if !snapshot.stashes.is_empty() {
+            let here: Vec<Oid> = repo.stashes()?.into_iter().map(|(id, _)| id).collect();
+            moves.stashes.after = snapshot
+                .stashes
+                .iter()
+                .filter(|stash| !here.contains(&stash.id) && !seen.contains(&stash.id))
+                .cloned()
+                .collect();
+        }
+        Ok(moves)
+    }
+
+    fn set_ref(&mut self, repo: &Repo, name: String, after: Option<Oid>) -> Result<()> {
+        let before = repo.resolve(&name)?;
+        self.refs.extend((before != after).then_some((name, Change { before, after })));
+        Ok(())
+    }
+
+    pub fn set_config(&mut self, repo: &Repo, key: String, after: Option<String>) {
+        let before = repo.config.text(&key);
+        self.config.extend((before != after).then_some((key, Change { before, after })));
+    }
+
+    /// Gives the branch the same upstream, and brings the tracking branch forward, never back.
+    fn follow(&mut self, repo: &Repo, branch: &str, upstream: &Upstream) -> Result<()> {
+        let remotes = repo.remotes();
+        let is_same = |name: &&String| upstream.identity.is_some() && repo.remote_identity(name) == upstream.identity;
+        let namesake = remotes.iter().find(|name| **name == upstream.remote);
+        let Some(remote) = namesake
+            .filter(is_same)
+            .or(remotes.iter().find(is_same))
+            .or(namesake)
+            .map(String::as_str)
+            .or((upstream.remote == ".").then_some("."))
+        else {
+            return Ok(());
+        };
+        self.set_config(repo, format!("branch.{branch}.remote"), Some(remote.into()));
+        self.set_config(repo, format!("branch.{branch}.merge"), Some(upstream.merge.clone()));
+        let tracking = repo.tracking_ref(remote, &upstream.merge).filter(|name| name.starts_with("refs/remotes/"));
+        if let (Some(name), Some(tip)) = (tracking, upstream.tip) {
+            let is_ahead = match repo.resolve(&name)? {
+                Some(here) => here != tip && repo.is_reached(here, &[tip])?,
+                None => repo.ref_in_the_way(&name)?.is_none(),
+            };
+            if is_ahead {
+                self.set_ref(repo, name, Some(tip))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses to move a branch or a detached HEAD off a commit that is neither in its upstream nor under `safe`.
+    pub fn check_nothing_is_lost(&self, site: &Site, safe: &[Oid]) -> Result<()> {
+        let (repo, Change { before, after }) = (&site.repo, &self.position);
+        let name = after.branch.as_deref();
+        let spare = |name: &str| format!("{AGAIN} --as {}", shell_word(format!("{}-incoming", name.replace('/', "-"))));
+        let mut safe = [safe, &after.commits()].concat();
+        if let Some(branch) = name {
+            let here = repo.resolve(&branch_ref(branch))?;
+            if let Some(other) = here.is_none().then(|| repo.ref_in_the_way(&branch_ref(branch))).transpose()?.flatten()
+            {
+                return Err(Blocker::new(
+                    "lane-diverged",
+                    format!("{other} is in the way of the branch {branch}"),
+                    spare(branch),
+                )
+                .into());
+            }
+            safe.extend(position::upstream(repo, name)?.and_then(|upstream| upstream.tip));
+            safe.extend(
+                self.refs.iter().filter(|(name, _)| name.starts_with("refs/remotes/")).filter_map(|(_, tip)| tip.after),
+            );
+            if let Some(here) = here.filter(|here| !safe.contains(here)) {
+                let lost = repo
+                    .range(&[here], &Excluded { commits: safe.clone(), published: !site.folder.is_empty() })?
+                    .commits;
+                if !lost.is_empty() {
+                    let (place, fix) = match site.folder.is_empty() {
+                        true => (String::new(), spare(branch)),
+                        false => (
+                            format!(" of {}", site.folder),
+                            format!("git -C {} branch -m {1} {1}-here", shell_word(&site.folder), shell_word(branch)),
+                        ),
+                    };
+                    let title = format!(
+                        "{branch}{place} has {} at the destination that the handoff lacks",
+                        count(lost.len(), "commit")
+                    );
+                    return Err(Blocker::new("lane-diverged", title, fix)
+                        .detail(repo.describe_commits(&lost[..lost.len().min(5)])?.join("\n"))
+                        .into());
+                }
+            }
+        }
+        match before.detached {
+            Some(head) if !repo.is_reached(head, &safe)? && !is_on_a_ref(repo, head)? => {
+                let title = format!(
+                    "the destination's HEAD is detached at {}, which no branch and no handoff has",
+                    head.short()
+                );
+                let git =
+                    if site.folder.is_empty() { "git".into() } else { format!("git -C {}", shell_word(&site.folder)) };
+                Err(Blocker::new("lane-diverged", title, format!("{git} branch detached-{0} {0}", head.short())).into())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+pub fn is_on_a_ref(repo: &Repo, commit: Oid) -> Result<bool> {
+    Ok(!repo.refs_reaching(commit, &["refs/heads", "refs/remotes", "refs/tags"])?.is_empty())
+}

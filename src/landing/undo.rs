@@ -1,0 +1,73 @@
+//! Turns a finished landing's journal round, into the goals and moves of another landing.
+
+use anyhow::Result;
+
+use super::{
+    journal::{Change, Folder, Moves, Part},
+    observe::Goal,
+    plan::{Side, Version},
+    site::Site,
+    view::{Listed, Supply, View},
+};
+use crate::{
+    base::blocker::Blocker,
+    git::{Item, Mode},
+    snapshot::worktree::{self, Worktree},
+};
+
+pub fn cannot_undo(why: String) -> Blocker {
+    Blocker::new("cannot-undo", why, "git handoff log")
+}
+
+pub fn reverse(site: &Site, part: &Part, folder: &Folder) -> Result<(Goal, Moves)> {
+    let (repo, survey, moves) = (&site.repo, site.survey(), &part.moves);
+    if survey.position != moves.position.after {
+        let place = if part.folder.is_empty() { String::new() } else { format!(" of {}", part.folder) };
+        let blocker = cannot_undo(format!("HEAD{place} has moved since the last landing"));
+        return Err(blocker
+            .detail(format!("The files that it replaced are in {}.", folder.replaced_files().display()))
+            .into());
+    }
+    let mut before = View { is_partial: true, ..View::default() };
+    let mut after = View { is_partial: true, ..View::default() };
+    for step in &part.steps {
+        let is_skipped =
+            |skip: bool, index: &crate::git::index::Staging| Side::from(index.item().filter(|_| skip)).file;
+        let mut was = Listed {
+            side: Side {
+                index: step.index.before.clone(),
+                file: is_skipped(step.hiding.before.skip_worktree, &step.index.before),
+            },
+            leave_index: step.index.before == step.index.after,
+            leave_file: step.file.is_none(),
+            ..Listed::default()
+        };
+        let saved = step.file.as_ref().map(|file| folder.replaced_file(file.slot, &step.path));
+        if let Some((saved, found)) = saved.and_then(|saved| saved.symlink_metadata().ok().map(|found| (saved, found)))
+        {
+            let item = match Worktree::new(repo).mode(&found, None) {
+                Some(mode) => Item { mode, id: worktree::raw_id(repo, &saved, &found)? },
+                // A folder or a socket, which is only moved back.
+                None => Item { mode: Mode::Submodule, id: repo.hash_kind().blob_id(b"") },
+            };
+            (was.side.file, was.supply) = (Some(Version { item, raw: true }), Supply::Saved(saved));
+        }
+        before.deleted.insert(step.path.clone());
+        before.listed.insert(step.path.clone(), was);
+        let side = Side { index: step.index.after.clone(), file: step.file.as_ref().and_then(|file| file.after) };
+        after.listed.insert(step.path.clone(), Listed { side, ..Listed::default() });
+    }
+    let mut refs = Vec::new();
+    // What was learnt about a remote stays true.
+    for (name, value) in moves.refs.iter().filter(|(name, _)| !name.starts_with("refs/remotes/")) {
+        refs.push((name.clone(), Change { before: repo.resolve(name)?, after: value.before }));
+    }
+    let reversed = Moves {
+        position: moves.position.reversed(),
+        operation: Change { before: survey.operation.clone(), after: moves.operation.before.clone() },
+        config: moves.config.iter().map(|(key, value)| (key.clone(), value.reversed())).collect(),
+        stashes: moves.stashes.reversed(),
+        refs,
+    };
+    Ok((Goal { incoming: before, base: Some(after), stale: None }, reversed))
+}

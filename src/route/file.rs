@@ -1,0 +1,86 @@
+//! A `*.bundle` file: one payload in one seal.
+
+use std::{
+    fs::File,
+    io::{BufReader, BufWriter, ErrorKind, Read, Write},
+    path::Path,
+};
+
+use anyhow::{Context, Result};
+use tempfile::NamedTempFile;
+
+use crate::{
+    base::{blocker::Blocker, bytes::Bytes, durable, fail_point, text::shell_word},
+    sidecar::{
+        frames::{self, StreamReader, StreamWriter},
+        invalid,
+        key::{self, Key},
+        payload::Payload,
+    },
+};
+
+pub fn seal(payload: Payload<'_>, key: &Key, out: impl Write) -> Result<()> {
+    let mut sealed = key.seal(out)?;
+    let mut stream = StreamWriter::new(|kind, body: &[u8]| sealed.write_all(&frames::encode(kind, body)));
+    payload.write_head(&mut stream)?;
+    payload.write_body(&mut stream)?;
+    stream.finish()?;
+    Ok(sealed.finish()?.flush()?)
+}
+
+/// The payload inside an opened seal.
+pub fn unframed(mut plain: impl Read) -> impl Read {
+    StreamReader::new(move || {
+        let frame = frames::read(&mut plain)?;
+        // Reading on to the seal's own end proves that nothing was cut off or added.
+        match frame.0 == frames::Kind::End && plain.read(&mut [0])? != 0 {
+            true => Err(frames::malformed("it goes on past its end")),
+            false => Ok(frame),
+        }
+    })
+}
+
+pub fn exists(path: &Path) -> Blocker {
+    let name = Bytes::from(path);
+    let fix =
+        format!("mv {} {}", shell_word(&name), shell_word(Bytes::from(path.with_extension("old.bundle").as_path())));
+    Blocker::new("file-exists", format!("{name} exists, and is never overwritten"), fix)
+}
+
+/// Written beside `path`, and not yet under its name.
+pub fn prepare(path: &Path, payload: Payload<'_>, key: &Key) -> Result<NamedTempFile> {
+    let file = durable::temporary(durable::folder_of(path), 0o666)?;
+    let written = seal(payload, key, BufWriter::with_capacity(256 << 10, file.as_file()))
+        .and_then(|()| Ok(file.as_file().sync_all()?));
+    written.map(|()| file).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Names the file. If this fails with a blocker, nothing was offered.
+pub fn publish(file: NamedTempFile, path: &Path) -> Result<()> {
+    fail_point::reach("before the file is named")?;
+    match durable::rename_new(file.path(), path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => return Err(exists(path).into()),
+        other => other.with_context(|| format!("cannot write {}", path.display()))?,
+    }
+    fail_point::reach("after the file is named")?;
+    durable::flush(durable::folder_of(path))
+}
+
+/// The payload, and the key that opened it.
+pub fn open(path: &Path) -> Result<(impl Read + use<>, Key)> {
+    let source = || {
+        File::open(path).map(|file| BufReader::with_capacity(256 << 10, file)).map_err(|why| {
+            let name = Bytes::from(path);
+            Blocker::new("unreachable", format!("cannot read {name}"), format!("ls -l {}", shell_word(&name)))
+                .detail(why.to_string())
+        })
+    };
+    source()?;
+    let keys = Key::all()?;
+    for key in &keys {
+        if let Some(plain) = key.open(source()?).map_err(invalid)? {
+            return Ok((unframed(plain), key.clone()));
+        }
+    }
+    Err(key::lacking(!keys.is_empty()).into())
+}

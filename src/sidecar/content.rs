@@ -1,0 +1,193 @@
+//! Where carried bytes rest: Git's object store, LFS's, or a private folder that no ref reaches.
+
+use std::{
+    fs::File,
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    base::{
+        digest::{Digest, Digesting},
+        durable,
+        id::Id,
+        interrupt, progress,
+    },
+    git::{Oid, Repo, pack::PackWriter},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Content {
+    pub size: u64,
+    pub sha256: Digest,
+    /// Git's id for these very bytes, where the worktree or the index has them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blob: Option<Oid>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Locator {
+    Blob(Oid),
+    Private(Digest),
+    Lfs(Digest),
+}
+
+/// Reads the content of one repository of a lane.
+#[derive(Clone, Copy)]
+pub struct Contents<'r> {
+    /// The lane's own repository, which has the private folder.
+    pub top: &'r Repo,
+    pub repo: &'r Repo,
+}
+
+/// Holds one folder for each handoff, so that dropping a handoff drops its files.
+pub fn private_folder(top: &Repo) -> PathBuf {
+    top.handoff_dir().join("private")
+}
+
+pub fn lfs_folder(repo: &Repo) -> PathBuf {
+    repo.common_dir.join(repo.config.text("lfs.storage").unwrap_or("lfs".into())).join("objects")
+}
+
+impl Contents<'_> {
+    fn lfs_path(&self, digest: Digest) -> PathBuf {
+        let name = digest.to_string();
+        lfs_folder(self.repo).join(&name[..2]).join(&name[2..4]).join(&name)
+    }
+
+    /// The file that has this content, unless it is a blob or is not here.
+    pub fn path(&self, locator: Locator) -> Result<Option<PathBuf>> {
+        let candidates = match locator {
+            Locator::Blob(_) => Vec::new(),
+            Locator::Lfs(digest) => vec![self.lfs_path(digest)],
+            Locator::Private(digest) => {
+                durable::list(&private_folder(self.top))?.iter().map(|folder| folder.join(digest.to_string())).collect()
+            }
+        };
+        Ok(candidates.into_iter().find(|path| path.is_file()))
+    }
+
+    pub fn has(&self, locator: Locator) -> bool {
+        match locator {
+            Locator::Blob(id) => self.repo.has(id),
+            _ => self.path(locator).is_ok_and(|path| path.is_some()),
+        }
+    }
+
+    pub fn open(&self, locator: Locator) -> Result<Box<dyn Read + Send>> {
+        match locator {
+            Locator::Blob(id) => self.repo.open_blob(id),
+            _ => Ok(Box::new(File::open(self.path(locator)?.with_context(|| format!("{locator:?} is missing"))?)?)),
+        }
+    }
+
+    pub fn read(&self, locator: Locator) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.open(locator)?.read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+/// Copies exactly `size` bytes, in large blocks, showing progress and heeding Ctrl-C.
+pub fn copy_exactly(size: u64, source: &mut dyn Read, sink: &mut dyn Write) -> io::Result<()> {
+    let (mut block, mut left) = (vec![0; size.min(256 << 10) as usize], size);
+    while left > 0 {
+        interrupt::check()?;
+        let length = left.min(block.len() as u64) as usize;
+        source.read_exact(&mut block[..length])?;
+        sink.write_all(&block[..length])?;
+        progress::bytes(length);
+        left -= length as u64;
+    }
+    Ok(())
+}
+
+/// Describes `size` bytes while passing them to `sink`. With a repository, also finds their blob id.
+pub fn measure(size: u64, source: &mut dyn Read, sink: &mut dyn Write, repo: Option<&Repo>) -> io::Result<Content> {
+    struct Both<'a>(Option<crate::git::object::Hasher>, &'a mut dyn Write);
+    impl Write for Both<'_> {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0.iter_mut().for_each(|hasher| hasher.update(bytes));
+            self.1.write_all(bytes).map(|()| bytes.len())
+        }
+        fn flush(&mut self) -> io::Result<()> {
+            self.1.flush()
+        }
+    }
+    let mut hashing = Digesting::new(Both(repo.map(|repo| repo.hash_kind().blob_hasher(size)), sink));
+    copy_exactly(size, source, &mut hashing)?;
+    let (Both(blob, _), sha256) = hashing.finish();
+    Ok(Content { size, sha256, blob: blob.map(|hasher| hasher.finish()) })
+}
+
+/// Adds the content of one handoff. Nothing counts as stored until [`ContentWriter::finish`].
+pub struct ContentWriter<'r> {
+    pub contents: Contents<'r>,
+    pub pack: PackWriter,
+    private: PathBuf,
+    unflushed: Vec<PathBuf>,
+}
+
+impl<'r> ContentWriter<'r> {
+    pub fn new(contents: Contents<'r>, handoff: Id) -> Result<Self> {
+        let private = private_folder(contents.top).join(handoff.to_string());
+        Ok(Self { pack: PackWriter::new(contents.repo)?, contents, private, unflushed: Vec::new() })
+    }
+
+    pub fn add_blob(&mut self, size: u64, source: &mut dyn Read) -> Result<Content> {
+        let mut digesting = Digesting::new(io::sink());
+        let blob = self.pack.add_blob(size, source, &mut digesting)?;
+        Ok(Content { size, sha256: digesting.finish().1, blob: Some(blob) })
+    }
+
+    pub fn add_private(&mut self, size: u64, source: &mut dyn Read, with_blob_id: bool) -> Result<Content> {
+        let folder = self.private.clone();
+        self.add_file(&folder, size, source, with_blob_id, |digest| folder.join(digest.to_string()))
+    }
+
+    pub fn add_lfs(&mut self, size: u64, source: &mut dyn Read) -> Result<Content> {
+        let contents = self.contents;
+        self.add_file(&lfs_folder(contents.repo), size, source, false, |digest| contents.lfs_path(digest))
+    }
+
+    /// Files are named by the digest of what was really written, so a false claim can replace nothing.
+    fn add_file(
+        &mut self,
+        folder: &Path,
+        size: u64,
+        source: &mut dyn Read,
+        with_blob_id: bool,
+        name: impl Fn(Digest) -> PathBuf,
+    ) -> Result<Content> {
+        durable::create_folders(folder)?;
+        let mut file = durable::temporary(folder, 0o600)?;
+        let content = measure(size, source, &mut file, with_blob_id.then_some(self.contents.repo))?;
+        let path = name(content.sha256);
+        if !path.exists() {
+            durable::create_folders(durable::folder_of(&path))?;
+            durable::publish(file, &path)?;
+        }
+        Ok(content)
+    }
+
+    /// Gives this handoff its own name for private content that another has already.
+    pub fn share_private(&mut self, digest: Digest) -> Result<()> {
+        let ours = self.private.join(digest.to_string());
+        if !ours.exists() {
+            let theirs = self.contents.path(Locator::Private(digest))?.context("private content is missing")?;
+            durable::create_folders(&self.private)?;
+            std::fs::hard_link(&theirs, &ours).or_else(|_| std::fs::copy(&theirs, &ours).map(drop))?;
+            self.unflushed.extend([ours, self.private.clone()]);
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.pack.finish()?;
+        durable::flush_all(&self.unflushed)
+    }
+}

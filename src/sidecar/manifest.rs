@@ -1,0 +1,282 @@
+//! All that a lane has beyond its commits, path by path.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    capsule::Position,
+    content::{Content, Locator},
+    operation::Operation,
+};
+use crate::{
+    base::bytes::Bytes,
+    git::{Item, Mode, Oid, checkout::Text, index::Staging, object::HashKind, refs::is_valid_ref, tree::check_path},
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    /// The lane itself, then its submodules, each after the one that holds it.
+    pub snapshots: Vec<Snapshot>,
+    pub attachments: Vec<Attachment>,
+    pub left_behind: Vec<LeftBehind>,
+}
+
+/// One repository's part of a lane.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// `None` for the lane itself.
+    pub submodule: Option<Submodule>,
+    pub hash: HashKind,
+    pub line_ends: crate::git::checkout::LineEnds,
+    pub position: Position,
+    pub upstream: Option<Upstream>,
+    pub operation: Operation,
+    /// In order of path. A path that is not here is as the commit has it.
+    pub entries: Vec<Entry>,
+    /// The staged blobs that the commit lacks.
+    pub staged: Vec<Content>,
+    pub retired: Vec<Retired>,
+    pub lfs: Vec<Content>,
+    /// Oldest first.
+    pub stashes: Vec<Stash>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Submodule {
+    /// From the top of the lane.
+    pub path: Bytes,
+    /// The name under `.git/modules/`.
+    pub name: Bytes,
+    /// It has nothing that its remote lacks, and stands where its parent's index says.
+    pub pristine: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Upstream {
+    pub remote: String,
+    /// The remote's normalised URL, by which it is found under another name. It is never dialled.
+    pub identity: Option<String>,
+    pub merge: String,
+    pub tip: Option<Oid>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub path: Bytes,
+    #[serde(default, skip_serializing_if = "Staging::is_absent")]
+    pub index: Staging,
+    pub file: FileState,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FileState {
+    Deleted,
+    /// As the index has it: outside a sparse checkout, say, or a submodule.
+    Indexed,
+    /// The source has a file here that does not travel, so the destination keeps its own.
+    Stays,
+    Carried(CarriedFile),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CarriedFile {
+    pub mode: Mode,
+    #[serde(flatten)]
+    pub content: Content,
+    /// Ignored or secret-looking: kept out of the object store, and never deleted by a landing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub private: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub owner_only: bool,
+    #[serde(default, skip_serializing_if = "Text::is_unspecified")]
+    pub text: Text,
+}
+
+/// A path that once travelled as an untracked file and no longer does, being deleted or committed since.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Retired {
+    pub path: Bytes,
+    /// The number of the first handoff without it.
+    pub since: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stash {
+    pub id: Oid,
+    pub message: String,
+}
+
+/// A file from outside the repository: part of a conversation, a skill, or one given by `--with`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attachment {
+    /// Which of those it belongs to. The receiver chooses the folder for each.
+    pub group: String,
+    pub name: Bytes,
+    pub executable: bool,
+    #[serde(flatten)]
+    pub content: Content,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LeftBehind {
+    pub path: Bytes,
+    pub reason: String,
+}
+
+/// A piece of content that a handoff carries.
+pub struct Piece<'m> {
+    pub locator: Locator,
+    pub content: &'m Content,
+    /// What it is a version of, for finding an earlier version to send a delta against.
+    pub name: Option<(&'m str, &'m Bytes)>,
+}
+
+impl CarriedFile {
+    /// Only on a checked manifest, where every file has its blob id.
+    pub fn item(&self) -> Option<Item> {
+        Some(Item { mode: self.mode, id: self.content.blob? })
+    }
+
+    pub fn locator(&self) -> Locator {
+        self.content.blob.filter(|_| !self.private).map_or(Locator::Private(self.content.sha256), Locator::Blob)
+    }
+}
+
+impl Entry {
+    pub fn carried(&self) -> Option<&CarriedFile> {
+        if let FileState::Carried(file) = &self.file { Some(file) } else { None }
+    }
+}
+
+impl Snapshot {
+    /// A clean checkout of `position`.
+    pub fn clean(hash: HashKind, position: Position) -> Self {
+        Self {
+            submodule: None,
+            hash,
+            line_ends: Default::default(),
+            position,
+            upstream: None,
+            operation: Operation::default(),
+            entries: Vec::new(),
+            staged: Vec::new(),
+            retired: Vec::new(),
+            lfs: Vec::new(),
+            stashes: Vec::new(),
+        }
+    }
+
+    /// Its folder, from the top of the lane.
+    pub fn path(&self) -> Bytes {
+        self.submodule.as_ref().map(|submodule| submodule.path.clone()).unwrap_or_default()
+    }
+
+    pub fn entry(&self, path: &[u8]) -> Option<&Entry> {
+        self.entries.binary_search_by(|entry| entry.path[..].cmp(path)).ok().map(|at| &self.entries[at])
+    }
+
+    /// Every commit that must arrive with it.
+    pub fn commits(&self) -> Vec<Oid> {
+        let others = self.operation.commits.iter().copied().chain(self.stashes.iter().map(|stash| stash.id));
+        let all = self.position.commits().into_iter().chain(others).chain(self.upstream.iter().filter_map(|up| up.tip));
+        let mut seen = BTreeSet::new();
+        all.filter(|id| seen.insert(*id)).collect()
+    }
+
+    fn check(&self) -> Result<()> {
+        self.position.check()?;
+        self.operation.check(&self.position)?;
+        ensure!(self.entries.is_sorted_by(|a, b| a.path < b.path), "its paths are repeated or out of order");
+        let mut ids = self.commits();
+        for entry in &self.entries {
+            check_entry(entry).with_context(|| format!("at {}", entry.path))?;
+            for above in entry.path.folders().filter_map(|folder| self.entry(folder)) {
+                let both_files = above.carried().is_some() && entry.carried().is_some();
+                let both_staged = above.index.item().is_some() && entry.index.item().is_some();
+                ensure!(!both_files && !both_staged, "{} lies under the file or symlink {}", entry.path, above.path);
+            }
+            ids.extend(
+                entry
+                    .index
+                    .items()
+                    .iter()
+                    .map(|(_, item)| item.id)
+                    .chain(entry.carried().and_then(|file| file.content.blob)),
+            );
+        }
+        ensure!(ids.iter().all(|id| self.hash.made(*id)), "it mixes hash functions");
+        ensure!(self.staged.iter().all(|content| content.blob.is_some()), "staged content has no id");
+        ensure!(self.stashes.iter().all(|stash| !stash.message.contains('\0')), "a stash's message is malformed");
+        self.retired.iter().try_for_each(|retired| check_path(&retired.path, Mode::File))?;
+        if let Some(Submodule { path, name, .. }) = &self.submodule {
+            check_path(path, Mode::Submodule).and(check_path(name, Mode::Submodule))?;
+        }
+        if let Some(upstream) = &self.upstream {
+            ensure!(is_valid_ref(&upstream.merge), "its upstream is no ref");
+        }
+        Ok(())
+    }
+}
+
+fn check_entry(entry: &Entry) -> Result<()> {
+    check_path(&entry.path, entry.carried().map_or(Mode::File, |file| file.mode))?;
+    entry.index.items().iter().try_for_each(|(_, item)| check_path(&entry.path, item.mode))?;
+    ensure!(!matches!(&entry.index, Staging::Unmerged(stages) if **stages == [None; 3]), "a conflict has no sides");
+    if let Some(file) = entry.carried() {
+        ensure!(file.content.blob.is_some() && file.mode != Mode::Submodule, "a file is malformed");
+        ensure!(file.mode != Mode::Symlink || (1..4096).contains(&file.content.size), "a symlink is malformed");
+    }
+    Ok(())
+}
+
+impl Manifest {
+    pub fn top(&self) -> &Snapshot {
+        &self.snapshots[0]
+    }
+
+    pub fn snapshot_at(&self, path: &Bytes) -> Option<&Snapshot> {
+        self.snapshots.iter().find(|snapshot| snapshot.path() == *path)
+    }
+
+    /// What travels for the snapshot at `part`, each piece once, in the order of the payload.
+    pub fn pieces(&self, part: usize) -> Vec<Piece<'_>> {
+        let snapshot = &self.snapshots[part];
+        let lfs =
+            snapshot.lfs.iter().map(|content| Piece { locator: Locator::Lfs(content.sha256), content, name: None });
+        let files = snapshot.entries.iter().filter_map(|entry| {
+            let file = entry.carried()?;
+            Some(Piece { locator: file.locator(), content: &file.content, name: Some(("", &entry.path)) })
+        });
+        let staged_at: std::collections::HashMap<Oid, &Bytes> =
+            snapshot.entries.iter().filter_map(|entry| Some((entry.index.item()?.id, &entry.path))).collect();
+        let staged = snapshot.staged.iter().filter_map(|content| {
+            let id = content.blob?;
+            Some(Piece { locator: Locator::Blob(id), content, name: staged_at.get(&id).map(|path| ("", *path)) })
+        });
+        let attachments =
+            self.attachments.iter().filter(|_| part == 0).map(|Attachment { group, name, content, .. }| Piece {
+                locator: Locator::Private(content.sha256),
+                content,
+                name: Some((group, name)),
+            });
+        // The whole description is compared, so that each claim about the same blob is verified.
+        let mut seen = std::collections::HashSet::new();
+        lfs.chain(files)
+            .chain(staged)
+            .chain(attachments)
+            .filter(|piece| seen.insert((piece.locator, piece.content)))
+            .collect()
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        let [top, submodules @ ..] = &self.snapshots[..] else { anyhow::bail!("the manifest is empty") };
+        ensure!(top.submodule.is_none(), "it begins with a submodule");
+        ensure!(submodules.iter().all(|part| part.submodule.is_some()), "it has two tops");
+        ensure!(self.snapshots.is_sorted_by(|a, b| a.path() < b.path()), "its submodules are repeated or out of order");
+        self.snapshots.iter().try_for_each(Snapshot::check)?;
+        self.attachments.iter().try_for_each(|attachment| check_path(&attachment.name, Mode::File))
+    }
+}
