@@ -126,10 +126,9 @@ impl Observer<'_> {
             listed_as_deleted: false,
             index,
         };
-        let is_plain_folder =
-            |found: &Metadata, this: &Self| found.is_dir() && !this.worktree.full(path).join(".git").exists();
-        let stat =
-            self.stat(path)?.filter(|found| !is_plain_folder(found, self) && !(found.is_dir() && is_staying_submodule));
+        let stat = self.stat(path)?;
+        let is_repository = || !is_staying_submodule && self.worktree.full(path).join(".git").exists();
+        let stat = stat.filter(|found| !found.is_dir() || is_repository());
         row.found = match &stat {
             Some(found) if found.is_dir() => self.repository(&row)?,
             Some(found) => self.file(&row, found)?,
