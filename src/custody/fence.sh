@@ -17,8 +17,8 @@ handoff_worktree=
 # Git is asked for its settings only when a file that could change them is newer than its last answer.
 handoff_settings=$handoff_dir/hook-settings/of-$handoff_worktree
 handoff_fresh_settings() {
-	for handoff_file in "$handoff_dir/../config" "$handoff_git_dir/HEAD" "$handoff_git_dir/config.worktree" \
-		"${GIT_CONFIG_GLOBAL:-$HOME/.gitconfig}" "${XDG_CONFIG_HOME:-$HOME/.config}/git/config"; do
+	for handoff_file in "$handoff_dir/../config" "$handoff_dir/../hooks" "$handoff_git_dir/HEAD" \
+		"$handoff_git_dir/config.worktree" "${GIT_CONFIG_GLOBAL:-$HOME/.gitconfig}" "${XDG_CONFIG_HOME:-$HOME/.config}/git/config"; do
 		# shellcheck disable=SC3013 # every shell has -nt, and POSIX has had it since 2024
 		[ ! -e "$handoff_file" ] || [ "$handoff_settings" -nt "$handoff_file" ] || return 1
 	done
@@ -48,11 +48,13 @@ else
 		mkdir -p "${handoff_settings%/*}" &&
 			printf '%s\n' "$handoff_answer" >"$handoff_settings.$$" &&
 			mv -f "$handoff_settings.$$" "$handoff_settings"
-		# A link leads to the default folder, so it must give way once the user's hooks are elsewhere.
-		for handoff_file in "$handoff_dir"/hooks/*; do
-			if [ -L "$handoff_file" ] && [ -x "$handoff_own_hooks/${handoff_file##*/}" ]; then
-				rm -f "$handoff_file" && cp -p "$handoff_dir/hooks/reference-transaction" "$handoff_file"
-			fi
+		# A hook that the user has added since gets a stand-in, in place of a link to the default folder or of nothing.
+		for handoff_file in "$handoff_own_hooks"/*; do
+			handoff_stand_in=$handoff_dir/hooks/${handoff_file##*/}
+			case ${handoff_file##*/} in *.* | *[!a-z4-]*) continue ;; esac
+			[ -f "$handoff_file" ] && { [ -L "$handoff_stand_in" ] || [ ! -e "$handoff_stand_in" ]; } || continue
+			[ ! -e "$handoff_stand_in" ] || ! grep -q 'git lfs' "$handoff_stand_in" || continue
+			rm -f "$handoff_stand_in" && cp -p "$handoff_dir/hooks/reference-transaction" "$handoff_stand_in"
 		done
 	} 2>/dev/null
 fi

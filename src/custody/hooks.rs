@@ -25,6 +25,8 @@ const GUARDS: [&str; 4] = ["reference-transaction", "pre-commit", "pre-rebase", 
 const OTHERS: &str = "pre-applypatch post-applypatch pre-merge-commit prepare-commit-msg commit-msg post-commit \
     post-checkout post-merge pre-push pre-receive update post-receive post-update pre-auto-gc post-rewrite \
     sendemail-validate post-index-change p4-changelist p4-prepare-changelist p4-post-changelist p4-pre-submit";
+/// `git lfs install` fails unless each of these is missing or is its own.
+const OF_LFS: [&str; 4] = ["pre-push", "post-checkout", "post-commit", "post-merge"];
 /// Git behaves differently if these merely exist.
 const BY_PRESENCE: [&str; 2] = ["push-to-checkout", "proc-receive"];
 
@@ -71,6 +73,7 @@ pub fn install(repo: &Repo) -> Result<()> {
     hand_over_foreign(&repo.common_dir)?;
     let custom = repo.config.all("core.hooksPath").into_iter().rfind(|path| !is_ours(Path::new(path)));
     let theirs = users_hooks(repo);
+    let has_lfs = crate::base::user::find_program("git-lfs").is_some();
     let mut written = Vec::new();
     let mut put = |path: PathBuf, text: &[u8], mode| {
         if path.is_symlink() || !fs::read(&path).is_ok_and(|found| found == text) {
@@ -85,7 +88,14 @@ pub fn install(repo: &Repo) -> Result<()> {
     put(folder.join("unmoved.config"), &hooks_path_setting(&hooks), 0o666)?;
     for name in GUARDS.into_iter().chain(OTHERS.split(' ')).chain(BY_PRESENCE) {
         let ours = hooks.join(name);
-        if GUARDS.contains(&name) || theirs.join(name).exists() || (custom.is_some() && !BY_PRESENCE.contains(&name)) {
+        let is_lfs = custom.is_none() && OF_LFS.contains(&name);
+        let own = fs::read(theirs.join(name)).ok();
+        if is_lfs && own.is_none() && has_lfs {
+            durable::remove(&ours)?;
+        } else if GUARDS.contains(&name)
+            || own.is_some_and(|text| !(is_lfs && text.contains_str("git lfs")))
+            || (custom.is_some() && !BY_PRESENCE.contains(&name))
+        {
             put(ours, STUB.as_bytes(), 0o777)?;
         } else if !ours.is_symlink() {
             // Git passes over a dangling link at no cost, and an installer that writes to it makes the user's own hook.

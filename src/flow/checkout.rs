@@ -103,7 +103,10 @@ fn at(path: &Path, identity: Option<&Identity>) -> Result<Found> {
     if path.symlink_metadata().is_err() || (path.is_dir() && durable::list(path)?.is_empty()) {
         return Ok(Found::Missing(path.into()));
     }
-    let repo = Repo::open(path)?;
+    // A subfolder stands for its checkout, but a folder that merely lies in some other repository is none.
+    let is_ours =
+        |around: &Repo| identity.is_some_and(|identity| has_origin(around, identity) || has_root(around, identity));
+    let repo = Repo::open(path).or_else(|error| Repo::around(path).ok().filter(is_ours).ok_or(error))?;
     if repo.is_bare {
         return Err(IsRelay.into());
     }

@@ -74,12 +74,13 @@ impl Repo {
 
     /// The refs in the folder `prefix`, which ends in a slash.
     pub fn list_refs(&self, prefix: &str) -> Result<Vec<(String, Oid)>> {
-        if self.has_reftable() {
+        // gix takes only a prefix that would be a path on Windows too.
+        let Some(folder) = <&gix::path::RelativePath>::try_from(prefix).ok().filter(|_| !self.has_reftable()) else {
             return self.for_each_ref([prefix]);
-        }
+        };
         self.with_gix(|repo| {
             let platform = repo.refs.iter()?;
-            let found = platform.prefixed(prefix.try_into()?)?.filter_map(Result::ok);
+            let found = platform.prefixed(folder)?.filter_map(Result::ok);
             Ok(found.filter_map(|found| Some((found.name.to_string(), Oid(found.target.try_id()?.into())))).collect())
         })
     }

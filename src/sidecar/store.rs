@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::{Handoff, content::ContentWriter, manifest::Snapshot};
 use crate::{
     base::{bytes::Bytes, id::Id},
-    git::{Mode, Oid, Repo, tree::Trees},
+    git::{Mode, Oid, Repo, index::Staging, tree::Trees},
 };
 
 pub const SIDECARS: &str = "refs/handoff/snapshots/";
@@ -19,6 +19,10 @@ pub fn sidecar_ref(id: Id) -> String {
 /// Completes the writer of the snapshot at `part` with its sidecar, which no ref names yet.
 pub fn write(handoff: &Handoff, part: usize, mut writer: ContentWriter<'_>) -> Result<Oid> {
     let mut leaves = leaves(&handoff.manifest.snapshots[part]);
+    // Git refuses to commit beside an intent-to-add entry unless the empty blob exists.
+    if handoff.manifest.snapshots[part].entries.iter().any(|entry| matches!(entry.index, Staging::IntentToAdd(_))) {
+        leaves.insert("empty".into(), writer.pack.add_bytes(b"")?);
+    }
     let capsule = serde_json::to_vec_pretty(&handoff.capsule)?;
     leaves.insert("capsule.json".into(), writer.pack.add_bytes(&capsule)?);
     if part == 0 {

@@ -55,7 +55,7 @@ fn on_either_side_or_both(route: Route, options: &str, set_up: &str, still: &str
         println!("unusual on the laptop, the desk: {unusual:?}");
         let World { laptop, desk, origin } = World::new();
         origin.git("config uploadpack.allowFilter true");
-        laptop.sh("mkdir far; save far/f 1; save far/f 2; git push -q");
+        laptop.sh("mkdir far; save far/f old; save far/f new; git push -q");
         desk.git("pull -q");
         let chosen = || [&laptop, &desk].into_iter().zip(unusual).filter_map(|(machine, is)| is.then_some(machine));
         for machine in chosen() {

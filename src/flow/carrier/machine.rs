@@ -69,7 +69,7 @@ impl<'c> Machine<'c> {
             &repo.root
         };
         let same_path = Bytes::from(user::under_home(main).unwrap_or(main));
-        let hints = store.state.checkouts.get(&self.address.text()).cloned().into_iter().chain([same_path]).collect();
+        let hints = store.state.checkouts.get(&self.address.host()).cloned().into_iter().chain([same_path]).collect();
         let origin = repo.origin().and_then(|name| repo.remote_url(&name)).map(|url| url::without_credentials(&url));
         let clone = (options.clone && will_offer).then_some(Cloning { origin, dry_run: options.dry_run });
         self.send_open(Open {
@@ -130,9 +130,7 @@ impl<'c> Machine<'c> {
 
     fn meet(&mut self, store: &mut Store<'_>) -> Result<Decider> {
         let greeting = self.greeting()?;
-        if self.address.path.is_none() {
-            store.state.checkouts.insert(self.address.text(), greeting.root);
-        }
+        store.state.checkouts.insert(self.address.host(), greeting.root);
         Ok(Decider::Clone(greeting.clone))
     }
 

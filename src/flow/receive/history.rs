@@ -6,7 +6,7 @@ use super::Reception;
 use crate::{
     base::{blocker::Blocker, durable, text::shell_word},
     flow::message::Lack,
-    git::{Oid, Repo, config::Config},
+    git::{Oid, Repo, config::Config, tree::Trees},
     landing::site::parent_of,
     sidecar::{content::Contents, payload::Needs, store},
 };
@@ -40,6 +40,7 @@ impl Reception {
 
     /// Only addresses that this clone already had are dialled.
     pub(super) fn fetch_history(&mut self, needs: &Needs) -> Result<()> {
+        let all = needs;
         for (part, needs) in needs.parts.iter().enumerate() {
             let Some(site) = &self.sites[part] else { continue };
             let (repo, lacks) = (&site.repo, || !missing(&site.repo, &needs.commits).is_empty());
@@ -47,7 +48,9 @@ impl Reception {
             if let Some(origin) = repo.origin().filter(|_| lacks()) {
                 let by_id: Vec<String> = missing(repo, &needs.commits).into_iter().map(String::from).collect();
                 failure = repo.fetch(&origin, &by_id).or_else(|_| repo.fetch(&origin, &[])).err();
-            } else if let Some(url) = (part > 0 && lacks()).then(|| self.submodule_url(part)).transpose()?.flatten() {
+            } else if let Some(url) =
+                (part > 0 && lacks()).then(|| self.submodule_url(part, all)).transpose()?.flatten()
+            {
                 failure = repo.fetch_for_submodule(&url).err();
             }
             let Some(commit) = missing(repo, &needs.commits).pop() else { continue };
@@ -73,8 +76,8 @@ impl Reception {
         Ok(())
     }
 
-    /// From the `.gitmodules` that this clone has checked out.
-    fn submodule_url(&self, part: usize) -> Result<Option<String>> {
+    /// From a `.gitmodules` that this clone had before the handoff: checked out, or in a commit that it builds on.
+    fn submodule_url(&self, part: usize, needs: &Needs) -> Result<Option<String>> {
         let manifest = &self.handoff.manifest;
         let (Some(parent), Some(submodule)) =
             (&self.sites[parent_of(manifest, part)], &manifest.snapshots[part].submodule)
@@ -84,8 +87,17 @@ impl Reception {
         let key = format!("submodule.{}.url", submodule.name.as_bstr());
         let listed =
             Config::parse(&durable::read_if_present(&parent.repo.root.join(".gitmodules"))?.unwrap_or_default())?;
-        let url = parent.repo.config.text(&key).or(listed.text(&key));
-        let origin = parent.repo.origin().and_then(|name| parent.repo.remote_url(&name));
+        let mut url = parent.repo.config.text(&key).or(listed.text(&key));
+        let mut trees = Trees::new(&parent.repo);
+        for commit in &needs.parts[parent_of(manifest, part)].commits {
+            if let Some(file) = trees.get(trees.of_commit(Some(*commit))?, b".gitmodules")? {
+                url = url.or(Config::parse(&parent.repo.read_blob(file.id)?)?.text(&key));
+            }
+        }
+        let origin = match parent.repo.origin() {
+            None if parent.is_fresh => self.submodule_url(parent_of(manifest, part), needs)?,
+            name => name.and_then(|name| parent.repo.remote_url(&name)),
+        };
         Ok(url.map(|url| crate::git::url::resolve_relative(origin.as_deref().unwrap_or_default(), &url)))
     }
 }

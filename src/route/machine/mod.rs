@@ -49,6 +49,11 @@ impl Address {
         }
     }
 
+    /// The machine alone, whichever checkout on it is meant.
+    pub fn host(&self) -> String {
+        Self { path: None, ..self.clone() }.text()
+    }
+
     /// What a user types here to run the shell command `command` there.
     pub fn command_line(&self, command: &str) -> String {
         match &self.via {
