@@ -52,7 +52,8 @@ else
 		for handoff_file in "$handoff_own_hooks"/*; do
 			handoff_stand_in=$handoff_dir/hooks/${handoff_file##*/}
 			case ${handoff_file##*/} in *.* | *[!a-z4-]*) continue ;; esac
-			[ -f "$handoff_file" ] && { [ -L "$handoff_stand_in" ] || [ ! -e "$handoff_stand_in" ]; } || continue
+			[ -f "$handoff_file" ] || continue
+			[ -L "$handoff_stand_in" ] || [ ! -e "$handoff_stand_in" ] || continue
 			[ ! -e "$handoff_stand_in" ] || ! grep -q 'git lfs' "$handoff_stand_in" || continue
 			rm -f "$handoff_stand_in" && cp -p "$handoff_dir/hooks/reference-transaction" "$handoff_stand_in"
 		done

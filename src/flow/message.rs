@@ -70,11 +70,22 @@ pub enum Reply {
         lanes: Vec<LaneStatus>,
         verdicts: Vec<(Id, Verdict)>,
     },
-    /// `recorded` says that the handoff's id is refused for good, so that no earlier copy of it can land either.
     Stopped {
         stop: Stop,
-        recorded: bool,
+        refused: Refused,
     },
+}
+
+/// What a stop proves about the handoff that was offered.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Refused {
+    /// It may have landed all the same.
+    Unproven,
+    /// This copy of it did not land, and will not.
+    ThisTime,
+    /// Its id is refused durably, so no earlier copy can land either.
+    ForGood,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

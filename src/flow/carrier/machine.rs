@@ -21,7 +21,7 @@ use crate::{
     flow::{
         Options, Person,
         depart::{Outgoing, settle, subject},
-        message::{Asker, Cloning, Greeting, Intent, Lack, Open, Reply, Request, Wanted},
+        message::{Asker, Cloning, Greeting, Intent, Lack, Open, Refused, Reply, Request, Wanted},
         receive::{Intake, intake},
         report::Report,
         session,
@@ -96,12 +96,12 @@ impl<'c> Machine<'c> {
         self.connection.link.send(request)
     }
 
-    /// A refusal becomes an error here, but for what it says of the handoff's id, which `recorded` gets.
-    fn receive_noting(&mut self, recorded: &mut bool) -> Result<Reply> {
+    /// A refusal becomes an error here, but for what it says of the handoff's id, which `refused` gets.
+    fn receive_noting(&mut self, refused: &mut Refused) -> Result<Reply> {
         match self.connection.link.receive()? {
             Reply::Relay => Err(IsRelay.into()),
-            Reply::Stopped { stop, recorded: for_good } => {
-                *recorded = for_good;
+            Reply::Stopped { stop, refused: proven } => {
+                *refused = proven;
                 Err(match stop.relocate_fixes(|fix| self.address.command_line(fix)) {
                     Stop::Failed(why) => Stop::Failed(format!("on {}: {why}", self.destination.name)).into(),
                     stop => stop.into(),
@@ -112,7 +112,7 @@ impl<'c> Machine<'c> {
     }
 
     pub fn receive(&mut self) -> Result<Reply> {
-        self.receive_noting(&mut false)
+        self.receive_noting(&mut Refused::Unproven)
     }
 
     pub fn greeting(&mut self) -> Result<Greeting> {
@@ -179,8 +179,8 @@ impl<'c> Machine<'c> {
             }
             self.send(&Request::Commit)?;
             progress::step(&format!("Landing on {}", self.destination.name));
-            let mut for_good = false;
-            match self.receive_noting(&mut for_good) {
+            let mut refused = Refused::Unproven;
+            match self.receive_noting(&mut refused) {
                 Ok(Reply::Lack(said)) if lack.is_none() => lack = Some(said),
                 Ok(Reply::Done(report)) => {
                     if is_recorded {
@@ -190,10 +190,9 @@ impl<'c> Machine<'c> {
                 }
                 Ok(other) => return unexpected(&other),
                 Err(error) => {
-                    let is_answer = error.downcast_ref().is_some_and(|stop| !matches!(stop, Stop::Unknown(_)));
-                    return self
-                        .refused(store, outgoing, is_answer && (for_good || outgoing.is_first_attempt()))
-                        .and(Err(error));
+                    let is_definite =
+                        refused == Refused::ForGood || (refused == Refused::ThisTime && outgoing.is_first_attempt());
+                    return self.refused(store, outgoing, is_definite).and(Err(error));
                 }
             }
         }

@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 
 use super::{
     checkout::{self, Found, NewCheckout},
-    message::{Greeting, Open, Reply, Request},
+    message::{Greeting, Open, Refused, Reply, Request},
     report::Report,
     session::Session,
     status,
@@ -43,7 +43,7 @@ pub fn serve(link: &mut Link) -> Result<()> {
     match served {
         _ if link.fault.is_some() => return Ok(()),
         Err(error) if error.is::<IsRelay>() => link.send(&Reply::Relay)?,
-        Err(error) => link.send(&Reply::Stopped { stop: Stop::of(&error), recorded: false })?,
+        Err(error) => link.send(&Reply::Stopped { stop: Stop::of(&error), refused: Refused::Unproven })?,
         Ok(()) => {}
     }
     // Ending first could cut off our last words, on their way through ssh.
@@ -127,13 +127,13 @@ impl Server<'_, '_> {
                 }
                 other => bail!("{other:?} came out of turn"),
             };
-            let reply = reply.or_else(|error| self.stopped(&error, false))?;
+            let reply = reply.or_else(|error| self.stopped(&error, Refused::Unproven))?;
             self.link.send(&reply)?;
         }
     }
 
-    fn stopped(&mut self, error: &anyhow::Error, recorded: bool) -> Result<Reply> {
+    fn stopped(&mut self, error: &anyhow::Error, refused: Refused) -> Result<Reply> {
         self.session.store.reload()?;
-        Ok(Reply::Stopped { stop: here(self.session.store.repo, error), recorded })
+        Ok(Reply::Stopped { stop: here(self.session.store.repo, error), refused })
     }
 }

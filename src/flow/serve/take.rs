@@ -13,7 +13,7 @@ use crate::{
         Nobody, Options,
         depart::subject,
         fast_forward,
-        message::{Intent, Reply, Request},
+        message::{Intent, Refused, Reply, Request},
         receive::{Gate, Intake, intake_head},
         report::Report,
     },
@@ -78,6 +78,7 @@ impl Server<'_, '_> {
             (Err(error), Some(capsule)) if self.link.fault.is_none() && !options.dry_run && purpose == Intent::Land => {
                 self.turn_down(&error, &capsule)
             }
+            (Err(error), None) => self.stopped(&error, Refused::ThisTime),
             (answer, _) => answer,
         }
     }
@@ -102,10 +103,13 @@ impl Server<'_, '_> {
                 "the destination has taken the lane, but has not finished landing it",
                 AGAIN,
             );
-            return Ok(Reply::Stopped { stop: Stop::Unknown(blocker.detail(format!("{error:#}"))), recorded: false });
+            return Ok(Reply::Stopped {
+                stop: Stop::Unknown(blocker.detail(format!("{error:#}"))),
+                refused: Refused::Unproven,
+            });
         }
-        let recorded = self.refuse(subject(capsule)).is_ok();
-        self.stopped(error, recorded)
+        let is_recorded = self.refuse(subject(capsule)).is_ok_and(|verdict| verdict == Verdict::Refused);
+        self.stopped(error, if is_recorded { Refused::ForGood } else { Refused::ThisTime })
     }
 
     /// Writes a refusal unless the handoff is decided already, so that a late copy of it loses.
