@@ -27,6 +27,15 @@ pub struct Conversation {
     pub folder: Bytes,
 }
 
+impl Conversation {
+    /// `Claude conversation "Flaky retry"`.
+    pub fn describe(&self) -> String {
+        let title = super::summary::one_line(&self.title, 60);
+        let title = if title.is_empty() || title == self.agent { String::new() } else { format!(" \"{title}\"") };
+        format!("{} conversation{title}", super::label(&self.agent))
+    }
+}
+
 /// A file that travels: its portable relative name, and where its bytes are on this machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct File {

@@ -19,7 +19,7 @@ use super::{
     summary::Summary,
     supervisor::Report,
 };
-use crate::base::{blocker::Blocker, clock, text::shell_word};
+use crate::base::{blocker::Blocker, text::shell_word};
 
 /// Such an agent has one conversation in a lane.
 const ID: &str = "current";
@@ -87,7 +87,8 @@ impl Agent for Custom {
             return Ok(None);
         }
         let (path, folder) = (self.exported(site)?, site.worktree.clone());
-        Ok(path.exists().then(|| Found { agent: self.name.clone(), id: ID.into(), used: clock::now(), folder, path }))
+        // When it was used is unknown, and the present time would make the order of conversations unsteady.
+        Ok(path.exists().then(|| Found { agent: self.name.clone(), id: ID.into(), used: 0, folder, path }))
     }
 
     fn activity(&self, _site: &Site, _found: &Found) -> Result<Activity> {

@@ -107,6 +107,20 @@ impl Agents {
         Ok(Resumption { command: agent.interactive(&self.site, &folder, id, sent)?, unsent: unsent.map(Into::into) })
     }
 
+    /// The agent to start where the user has named none: that of the first of `came` that is installed, else of its
+    /// first, else any that is installed.
+    pub fn likeliest(&self, came: &[Conversation]) -> String {
+        let mut names = came.iter().map(|conversation| conversation.agent.as_str());
+        let can_start = |name: &&str| self.named(name).is_some_and(|agent| agent.can_start(&self.site));
+        let name = names.clone().find(can_start).or(names.next());
+        name.or_else(|| self.all().map(Agent::name).find(can_start)).unwrap_or_default().into()
+    }
+
+    /// Starts `program` without the marks by which [`Self::is_caller`] knows an agent's tool call.
+    pub fn unmarked(&self, program: &Path, folder: &Path) -> Command {
+        self.site.environment.command(program, folder)
+    }
+
     /// Blocked, with every cause, unless the agent is installed and logged in, and takes the options. Asks no model.
     pub fn check_run(&self, options: &RunOptions) -> Result<()> {
         let mut blockers = Blockers::default();

@@ -7,6 +7,7 @@
 //! | send | [`Agents::find`]; [`Agents::activity`] and [`Agents::busy`]; [`Agents::export`]; [`Agents::brief`] |
 //! | receive | [`Agents::check`] before the landing, [`Agents::install`] after it, [`Agents::restore`] to undo |
 //! | carry skills | [`Agents::export_skills`], [`Agents::check_skills`], [`Agents::install_skills`] |
+//! | carry other files | [`Agents::export_extras`], [`Agents::check_extras`], [`Agents::install_extras`] |
 //! | resume | [`Agents::resume`], with [`opening`] for its prompt |
 //! | run | [`Agents::check_run`] before the landing, [`Agents::dispatch`] after it; [`supervise`]; [`Run`] |
 //! | guard | [`Agents::guards`], [`Agents::install_guard`], [`Agents::remove_guard`]; in the hook, [`HookCall`] |
@@ -20,6 +21,7 @@ mod claude;
 mod codex;
 mod conversation;
 mod custom;
+mod extras;
 #[cfg(test)]
 mod fixture;
 mod gemini;
@@ -58,6 +60,12 @@ pub use supervisor::supervise;
 
 const BUILT_IN: [&dyn Agent; 5] = [&claude::Claude, &codex::Codex, &opencode::OpenCode, &gemini::Gemini, &pi::Pi];
 
+/// "Claude" for `claude`, where no configuration is at hand.
+pub fn label(agent: &str) -> String {
+    let known = BUILT_IN.into_iter().find(|known| known.name() == agent);
+    known.map_or_else(|| crate::base::text::printable(agent), |agent| agent.label().into())
+}
+
 /// The agents as seen from one worktree. Exported files may be temporary, and last as long as this does.
 pub struct Agents {
     site: Site,
@@ -74,7 +82,7 @@ impl Agents {
 
     /// "Claude" for `claude`: how a summary names the agent.
     pub fn label(&self, agent: &str) -> String {
-        self.named(agent).map_or_else(|| crate::base::text::printable(agent), |agent| agent.label().into())
+        self.named(agent).map_or_else(|| label(agent), |agent| agent.label().into())
     }
 
     fn all(&self) -> impl Iterator<Item = &dyn Agent> {

@@ -44,7 +44,7 @@ pub struct SkillsExport {
     pub left_behind: Vec<String>,
 }
 
-fn holds_credentials(name: &Bytes) -> bool {
+pub fn holds_credentials(name: &Bytes) -> bool {
     let name = name.file_name().to_str_lossy().to_ascii_lowercase();
     let is_example = [".example", ".sample", ".template"].iter().any(|end| name.ends_with(end));
     let is_named =
@@ -91,9 +91,11 @@ impl Agents {
             }
             let clean = without_keys(&text);
             if clean != text {
-                export.left_behind.push(format!("the API keys in {shown}"));
+                export.left_behind.push(format!("the API keys in {shown} (they look secret)"));
+                let permissions = file.path.metadata()?.permissions();
                 file.path = self.site.scratch_file()?;
                 fs::write(&file.path, clean)?;
+                fs::set_permissions(&file.path, permissions)?;
             }
             export.files.push(file);
         }

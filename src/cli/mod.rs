@@ -1,5 +1,6 @@
 //! Arguments, one file for each command, and all printing.
 
+mod agents;
 mod commands;
 mod output;
 mod transfer;

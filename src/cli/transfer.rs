@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::agents::AgentOptions;
 use crate::{base::bytes::Bytes, flow::Options, git::Repo, landing::plan::Resolution};
 
 #[derive(clap::Args)]
@@ -42,6 +43,8 @@ pub struct Transfer {
     /// Refuse unless the source is clean and published, and the destination is at its commit
     #[arg(long, hide_short_help = true)]
     strict: bool,
+    #[command(flatten)]
+    agents: AgentOptions,
 }
 
 impl Transfer {
@@ -77,6 +80,7 @@ impl Transfer {
             worktree: self.worktree,
             as_branch: self.as_branch.clone(),
             clone: self.clone,
+            agents: self.agents.wishes(repo)?,
             ..Options::default()
         })
     }

@@ -4,12 +4,12 @@ use anyhow::{Context, Result};
 
 use super::{
     Options,
+    conversation::outbound::Outbound,
     lanes::{Place, refusal},
     message::Lack,
     session,
 };
 use crate::{
-    agent::redact,
     base::{
         blocker::{AGAIN, Blocker, Blockers},
         bytes::Bytes,
@@ -58,6 +58,8 @@ pub struct Departure {
     pub lane: Id,
     before: Option<Lane>,
     peer: Peer,
+    /// `None` for commits that are only read.
+    agents: Option<Outbound>,
 }
 
 pub fn subject(capsule: &Capsule) -> Subject {
@@ -72,13 +74,15 @@ impl Departure {
         if let Some(lane) = &before {
             lane.tenure.clone().prepare().map_err(|why| refusal(why, lane))?;
         }
+        let mut agents = Outbound::new(place, &store.state, options)?;
+        let may_fence = agents.prepare()?;
         let lane = if options.dry_run {
             known.unwrap_or_else(Id::random)
         } else {
             store.ensure_lane(&place.repo, &place.position)?
         };
-        let departure = Self { lane, before, peer };
-        if options.fences() {
+        let mut departure = Self { lane, before, peer, agents: None };
+        if options.fences() && may_fence {
             let record = store.lane(lane);
             record.tenure.custody = Custody::Preparing;
             (record.peer, record.time, record.pinned) =
@@ -86,16 +90,17 @@ impl Departure {
             if place.is_checked_out && record.worktree != place.repo.worktree_name() {
                 (record.worktree, record.base) = (place.repo.worktree_name(), None);
             }
-            if let Err(error) = store.save() {
+            if let Err(error) = store.save().and_then(|()| agents.await_stop()) {
                 return departure.cancel(store).and(Err(error));
             }
         }
+        departure.agents = Some(agents);
         Ok(departure)
     }
 
     /// For commits that are only read, which concerns no lane's custody.
     pub fn unrecorded(lane: Option<Id>, peer: Peer) -> Self {
-        Self { lane: lane.unwrap_or_else(Id::random), before: None, peer }
+        Self { lane: lane.unwrap_or_else(Id::random), before: None, peer, agents: None }
     }
 
     /// Lifts a fence under which nothing was offered.
@@ -132,15 +137,18 @@ impl Departure {
             (Some(branch), false) => scan::scan_branch(top, branch),
             _ => scan::scan(top, &wishes),
         })?;
+        let packed = self.agents.as_ref().map(|agents| agents.pack(place, self.lane, scanned.as_ref(), limits));
+        let packed = blockers.absorb(packed.transpose())?.flatten().unwrap_or_default();
         if let Some(scanned) = &scanned {
-            blockers.absorb(limits.check_paths(scanned.path_count()))?;
-            blockers.absorb(limits.check_sizes(scanned.sizes()))?;
+            blockers.absorb(limits.check_paths(scanned.path_count() + packed.attached.len()))?;
+            blockers.absorb(limits.check_sizes([scanned.sizes(), packed.sizes()].concat()))?;
             if options.strict {
                 check_published(top, &scanned.parts[0].snapshot, scanned, &mut blockers)?;
             }
         }
         blockers.check()?;
-        let Scan { repos, parts, tally, left_behind } = scanned.context("the scan found nothing")?;
+        let Scan { repos, parts, tally, mut left_behind } = scanned.context("the scan found nothing")?;
+        left_behind.extend(packed.left_behind);
         if options.fences() && parts.len() > 1 {
             let site =
                 |snapshot: &Snapshot| SubmoduleSite { path: snapshot.path(), position: snapshot.position.clone() };
@@ -149,7 +157,7 @@ impl Departure {
         }
         progress::step("Capturing");
         let (id, repository) = (Id::random(), session::identity(store)?);
-        let captured = capture(id, &repos, parts, &[], previous)?;
+        let captured = capture(id, &repos, parts, &packed.attached, previous)?;
         let position = captured.snapshots[0].position.clone();
         let manifest = Manifest { snapshots: captured.snapshots, attachments: captured.attachments, left_behind };
         let handoff = Handoff::new(manifest, |manifest| Capsule {
@@ -163,9 +171,9 @@ impl Departure {
             repository,
             position,
             tally,
-            note: redact(&options.note).chars().take(NOTE_CHARACTERS).collect(),
-            brief: String::new(),
-            conversations: Vec::new(),
+            note: packed.note.chars().take(NOTE_CHARACTERS).collect(),
+            brief: packed.brief,
+            conversations: packed.conversations,
             manifest,
         })?;
         let written =

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::message::Wanted;
 use crate::{
     base::{blocker::Blocker, id::Id, text::shell_word},
     custody::{
@@ -60,6 +61,17 @@ impl Place {
                 .transpose()?
                 .filter(|place| place.position.branch.is_none())),
         }
+    }
+
+    /// The lane that a pull from here is after.
+    pub fn wanted(repo: &Repo, state: &State, wanted: &Wanted) -> Result<Self> {
+        let known = wanted.lane.and_then(|id| state.lanes.get(&id)).map(|lane| Self::of_lane(repo, lane));
+        let place = match (known.transpose()?.flatten(), &wanted.branch) {
+            (Some(place), _) => place,
+            (None, Some(branch)) => Self::of_branch(repo, branch)?,
+            (None, None) => Self::of(repo)?,
+        };
+        Ok(Self { is_checked_out: place.is_checked_out && !wanted.commits_only, ..place })
     }
 
     pub fn lane(&self, state: &State) -> Option<Id> {

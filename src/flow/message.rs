@@ -11,8 +11,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Options, report::Report, status::LaneStatus};
+use super::{Options, conversation::watch::Watch, report::Report, status::LaneStatus};
 use crate::{
+    agent::RunOptions,
     base::{blocker::Stop, bytes::Bytes, id::Id},
     custody::verdict::{Subject, Verdict},
     git::Oid,
@@ -48,6 +49,12 @@ pub enum Request {
         about: Vec<Id>,
         with_work: bool,
     },
+    /// Take the steps that are left of a handoff that has landed, and with `run` start its turn.
+    Finish {
+        handoff: Id,
+        run: Option<RunOptions>,
+    },
+    Watch(Watch),
     Pair {
         name: String,
         code: String,
@@ -66,6 +73,8 @@ pub enum Reply {
     Lack(Lack),
     Done(Box<Report>),
     Verdict(Verdict),
+    /// A piece of what is being watched.
+    Output(Bytes),
     Status {
         lanes: Vec<LaneStatus>,
         verdicts: Vec<(Id, Verdict)>,

@@ -2,6 +2,7 @@
 
 mod carrier;
 pub mod checkout;
+pub mod conversation;
 mod depart;
 mod drift;
 pub mod fast_forward;
@@ -47,6 +48,8 @@ pub struct Options {
     pub clone: bool,
     pub review: bool,
     pub expect: Option<String>,
+
+    pub agents: conversation::Wishes,
 }
 
 impl Options {

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::{
     Options, Person,
     carrier::{self, Carrier, Fetched},
+    conversation::{WhenBusy, sequel, watch},
     message::Wanted,
     push::unknown,
     receive::{Gate, Reception, review::Review},
@@ -38,15 +39,19 @@ pub fn pull(
     options: &Options,
     person: &dyn Person,
 ) -> Result<Report> {
+    watch::before_pull(repo, &destination, branch, false, options)?;
     carrier::with(repo, destination, options, false, |session, carrier| {
-        if let Some(report) = session.take_resumed(|purpose| matches!(purpose, Purpose::Land { .. })) {
-            return Ok(Report { peer: Some(carrier.destination().name.clone()), ..report });
-        }
+        let resumed = session.take_resumed(|purpose| matches!(purpose, Purpose::Land { .. }));
         let store = &mut session.store;
-        if let Some(report) = finish_claims(store, carrier, branch, options, person)?.pop() {
-            return Ok(report);
+        let wanted = wanted(store, branch)?;
+        if let Some(report) = resumed.or(sequel::unfinished(store, wanted.lane, branch, options)?.pop()) {
+            let report = Report { peer: Some(carrier.destination().name.clone()), ..report };
+            return sequel::finish_here(store, report, options);
         }
-        take(store, carrier, &wanted(store, branch)?, options, person)
+        if let Some(report) = finish_claims(store, carrier, branch, options, person)?.pop() {
+            return sequel::finish_here(store, report, options);
+        }
+        take(store, carrier, &wanted, options, person)
     })
 }
 
@@ -56,11 +61,15 @@ pub fn pull_all(
     options: &Options,
     person: &dyn Person,
 ) -> Result<Vec<LaneOutcome>> {
+    watch::before_pull(repo, &destination, None, true, options)?;
     carrier::with(repo, destination, options, false, |session, carrier| {
         let store = &mut session.store;
-        let finished = finish_claims(store, carrier, None, options, person)?;
-        let mut outcomes: Vec<LaneOutcome> =
-            finished.into_iter().map(|report| (report.branch.clone(), Ok(report))).collect();
+        let mut finished = sequel::unfinished(store, None, None, options)?;
+        finished.extend(finish_claims(store, carrier, None, options, person)?);
+        let mut outcomes: Vec<LaneOutcome> = finished
+            .into_iter()
+            .map(|report| (report.branch.clone(), sequel::finish_here(store, report, options)))
+            .collect();
         for wanted in carrier.list(store)? {
             interrupt::check()?;
             // The first may take this worktree; a later one must not turn it out again.
@@ -88,7 +97,9 @@ pub fn show(
     branch: Option<&str>,
     options: &Options,
 ) -> Result<Result<Review, Report>> {
-    let options = &Options { dry_run: true, ..options.clone() };
+    let mut options = Options { dry_run: true, ..options.clone() };
+    options.agents.when_busy = WhenBusy::Ignore;
+    let options = &options;
     carrier::with(repo, destination, options, false, |session, carrier| {
         let store = &mut session.store;
         let shown = match carrier.fetch(store, surveyed(repo)?, &wanted(store, branch)?, options)? {
@@ -123,7 +134,7 @@ fn take(
     });
     // The source lifts its fence before we return. If it cannot be told, it does so when the link ends.
     let _ = carrier.decline();
-    taken
+    sequel::finish_here(store, taken?, options)
 }
 
 fn check_consent(store: &Store<'_>, reception: &mut Reception, options: &Options, person: &dyn Person) -> Result<()> {

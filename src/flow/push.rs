@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::{
     Options, Person,
     carrier::{self, Carrier},
+    conversation::{guard, sequel, watch},
     depart::{Departure, Outgoing},
     drift::edited_since,
     lanes::{self, Place},
@@ -25,6 +26,9 @@ use crate::{
 };
 
 pub fn push(repo: &Repo, destination: Destination, options: &Options, person: &dyn Person) -> Result<Report> {
+    if let Some(deferred) = watch::before_push(repo, &destination, false, options)? {
+        return Ok(deferred);
+    }
     carrier::with(repo, destination, options, true, |session, carrier| {
         send(&mut session.store, carrier, &Place::of(repo)?, options, person)
     })
@@ -37,6 +41,9 @@ pub fn push_all(
     options: &Options,
     person: &dyn Person,
 ) -> Result<Vec<LaneOutcome>> {
+    if let Some(deferred) = watch::before_push(repo, &destination, true, options)? {
+        return Ok(vec![(deferred.branch.clone(), Ok(deferred))]);
+    }
     carrier::with(repo, destination, options, true, |session, carrier| {
         let store = &mut session.store;
         carrier.begin_many(store, options)?;
@@ -47,6 +54,13 @@ pub fn push_all(
             let is_unfinished = lane.is_some_and(|lane| {
                 !matches!(lane.tenure.custody, Custody::Here | Custody::Away { .. }) && !options.standby
             });
+            // Its run may not have been started yet.
+            let is_unfinished = is_unfinished
+                || lane.is_some_and(|lane| {
+                    options.agents.run.is_some()
+                        && lane.tenure.is_fenced()
+                        && carrier.destination().is(lane.peer.as_ref())
+                });
             let has_copy = lane.is_some_and(|lane| options.standby && lane.standby.is_some());
             let is_held = !lane.is_some_and(|lane| lane.tenure.is_fenced());
             if is_unfinished || (is_held && (has_copy || place.has_work()?)) {
@@ -61,6 +75,20 @@ pub fn push_all(
 }
 
 fn send(
+    store: &mut Store<'_>,
+    carrier: &mut dyn Carrier,
+    place: &Place,
+    options: &Options,
+    person: &dyn Person,
+) -> Result<Report> {
+    sequel::check_route(carrier.destination(), options)?;
+    let report = hand_over(store, carrier, place, options, person)?;
+    let mut report = sequel::finish_there(carrier, report, options)?;
+    guard::offer(&place.repo, &mut report, options, person);
+    Ok(report)
+}
+
+fn hand_over(
     store: &mut Store<'_>,
     carrier: &mut dyn Carrier,
     place: &Place,

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::conversation::cargo;
 use crate::{
+    agent::{Conversation, Run},
     base::{bytes::Bytes, digest::Digest, id::Id},
     landing::apply::Surprise,
     sidecar::{
@@ -33,6 +35,12 @@ pub struct Report {
     pub edited_since: Vec<Bytes>,
     /// Sentences for the user.
     pub notices: Vec<String>,
+    /// It has landed, and what the agents added may not be installed yet.
+    pub is_unfinished: bool,
+    /// It is left to a process that waits for the calling agent's turn to end.
+    pub is_deferred: bool,
+    /// The turn that `--run` started.
+    pub run: Option<Run>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,6 +53,10 @@ pub struct Summary {
     pub note: String,
     pub tally: Tally,
     pub left_behind: Vec<LeftBehind>,
+    pub conversations: Vec<Conversation>,
+    /// How many files `--with` and `--with-skills` added.
+    pub with_files: usize,
+    pub skill_files: usize,
 }
 
 impl Summary {
@@ -58,14 +70,25 @@ impl Summary {
             note: capsule.note.clone(),
             tally: capsule.tally.clone(),
             left_behind: Vec::new(),
+            conversations: cargo::conversations(capsule).unwrap_or_default(),
+            with_files: 0,
+            skill_files: 0,
         }
+    }
+
+    pub fn has_attachments(&self) -> bool {
+        self.conversations.len() + self.with_files + self.skill_files > 0
     }
 }
 
 impl Report {
     pub fn of(handoff: &Handoff) -> Self {
-        let summary =
-            Summary { left_behind: handoff.manifest.left_behind.clone(), ..Summary::of_capsule(&handoff.capsule) };
+        let summary = Summary {
+            left_behind: handoff.manifest.left_behind.clone(),
+            with_files: cargo::attachments(handoff, cargo::EXTRAS).count(),
+            skill_files: cargo::attachments(handoff, cargo::SKILLS).count(),
+            ..Summary::of_capsule(&handoff.capsule)
+        };
         Self { branch: handoff.capsule.position.branch.clone(), handoff: Some(summary), ..Self::default() }
     }
 

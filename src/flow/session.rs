@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::report::Report;
+use super::{conversation::sequel, report::Report};
 use crate::{
     base::blocker::{AGAIN, Blocker},
     custody::{
@@ -31,13 +31,16 @@ impl<'r> Session<'r> {
     pub fn with(mut store: Store<'r>) -> Result<Self> {
         let repo = store.repo;
         repo.check_supported()?;
-        let Some((journal, surprises)) = apply::resume(&mut store)? else { return Ok(Self { store, resumed: None }) };
+        let resumed = apply::resume(&mut store)?;
+        sequel::catch_up(&store);
+        let Some((journal, surprises)) = resumed else { return Ok(Self { store, resumed: None }) };
         let handoff =
             if let Purpose::Land { handoff, .. } = journal.purpose { store::load(repo, handoff)? } else { None };
         let report = Report {
             branch: journal.parts[0].moves.position.after.branch.clone(),
             path: repo.worktree(&journal.worktree)?.map(|worktree| worktree.root.as_path().into()),
             surprises,
+            is_unfinished: handoff.as_ref().is_some_and(|handoff| !handoff.manifest.attachments.is_empty()),
             notices: vec!["Finished a landing that was interrupted.".into()],
             ..handoff.as_ref().map(Report::of).unwrap_or_default()
         };

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Options, carrier,
+    conversation::runs::{self, RunStatus},
     finished::is_finished,
     lanes::{self, Place},
     report::{Report, Summary},
@@ -48,6 +49,8 @@ pub struct LaneStatus {
     pub lane: Option<Id>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_work: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<RunStatus>,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -115,7 +118,8 @@ pub(super) fn lanes(repo: &Repo, state: &State, every_worktree: bool, with_work:
         let current = place.is_checked_out && place.repo.git_dir == repo.git_dir;
         if lane.is_some() || current || every_worktree {
             let has_work = with_work && place.has_work()?;
-            found.push(LaneStatus { lane: id, has_work, ..describe(repo, lane, Some(place), current)? });
+            let run = lane.map(|lane| runs::status(repo, state, lane)).transpose()?.flatten();
+            found.push(LaneStatus { lane: id, has_work, run, ..describe(repo, lane, Some(place), current)? });
         }
     }
     for (id, lane) in state
@@ -156,6 +160,7 @@ fn describe(repo: &Repo, lane: Option<&Lane>, place: Option<&Place>, current: bo
         parked: lane.is_some_and(|lane| lane.parked && lane.tenure.is_fenced()),
         lane: None,
         has_work: false,
+        run: None,
         branch,
         current,
         next,

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{report::Report, session::Session};
+use super::{conversation::sequel, report::Report, session::Session};
 use crate::{
     base::{blocker::Stop, bytes::Bytes, text::shell_word},
     custody::{lane::Lane, store::Store},
@@ -87,7 +87,10 @@ pub fn undo(repo: &Repo, force: bool, dry_run: bool) -> Result<Report> {
             .find(|(_, record)| record.after.as_ref().is_some_and(|lane| lane.base == handoff))
             .map_or(journal.lane, |(id, _)| *id);
         let terms = Terms { purpose: Purpose::Undo { journal: journal.id, handoff }, lane, lanes, pins: Vec::new() };
-        report.surprises = Ready::new(store, &drafts, stage(&top, &drafts, "")?, terms)?.decide_and_apply(store)?;
+        let ready = Ready::new(store, &drafts, stage(&top, &drafts, "")?, terms)?;
+        // Before the decision, since nothing would call for it after a crash.
+        sequel::restore(&top, journal.id)?;
+        report.surprises = ready.decide_and_apply(store)?;
     }
     Ok(report)
 }

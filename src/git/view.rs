@@ -50,6 +50,20 @@ impl Repo {
         Ok(copied.map(drop)?)
     }
 
+    /// "2 files changed, 5 insertions(+)": the worktree, untracked files included, against `tree`. Empty if equal.
+    pub fn diffstat_since(&self, tree: Oid) -> Result<String> {
+        let (folder, own) = (tempfile::tempdir()?, self.git_dir.join("index"));
+        let index = folder.path().join("index");
+        if let Some(found) = durable::if_present(own.metadata())? {
+            std::fs::copy(&own, &index)?;
+            // Git tells by the index's own time which of its entries to trust.
+            std::fs::File::open(&index)?.set_modified(found.modified()?)?;
+        }
+        let git = || self.git().env("GIT_INDEX_FILE", &index);
+        git().args(["add", "--intent-to-add", "."]).run()?;
+        Ok(git().args(["diff", "--no-ext-diff", "--shortstat", &tree.to_string(), "--"]).text()?.trim().into())
+    }
+
     /// The user's pager, as a shell command.
     pub fn pager(&self) -> Result<Option<String>> {
         let pager = self.git().args(["var", "GIT_PAGER"]).text()?;

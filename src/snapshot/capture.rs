@@ -1,7 +1,7 @@
 //! Reads what a scan found into the object store, and makes the manifest.
 
 use std::{
-    fs::Metadata,
+    fs::{File, Metadata},
     io::{self, ErrorKind, Read},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -34,6 +34,8 @@ pub struct AttachedFile {
     pub group: String,
     pub name: Bytes,
     pub source: PathBuf,
+    /// A program may be appending to it, so it is taken up to the length that it has when it is opened.
+    pub may_grow: bool,
 }
 
 /// The snapshots and attachments, with a writer for each snapshot that still has to be finished.
@@ -57,11 +59,12 @@ pub fn capture<'r>(
         captured.snapshots.push(capture_part(part, before, &mut writer)?);
         captured.writers.push(writer);
     }
-    for AttachedFile { group, name, source } in attached {
+    for AttachedFile { group, name, source, may_grow } in attached {
         let source = source.canonicalize().with_context(|| format!("cannot read {}", source.display()))?;
         let found = source.metadata()?;
-        let content =
-            read_steadily(&source, &found, |size, bytes| captured.writers[0].add_private(size, bytes, false))?;
+        let mut store = |size, bytes: &mut dyn Read| captured.writers[0].add_private(size, bytes, false);
+        let start = may_grow.then(|| store(found.len(), &mut File::open(&source)?));
+        let content = start.and_then(Result::ok).map_or_else(|| read_steadily(&source, &found, store), Ok)?;
         let executable = found.mode() & 0o100 != 0;
         captured.attachments.push(Attachment { group: group.clone(), name: name.clone(), executable, content });
     }

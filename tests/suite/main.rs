@@ -42,6 +42,9 @@ mod support;
 
 mod blockers;
 mod conflicts;
+mod conversations;
+mod conversations_fixture;
+mod conversations_running;
 mod custody;
 mod destinations;
 // Release builds hold no fail points.

@@ -1,14 +1,18 @@
 mod abort;
+mod attach;
 mod ff;
+mod guard;
 mod log;
 mod pair;
 mod park;
 mod pull;
 mod push;
 mod release;
+mod resume;
 mod serve;
 mod show;
 mod status;
+mod supervise;
 mod undo;
 
 use anyhow::Result;
@@ -21,6 +25,8 @@ pub enum Command {
     Pull(pull::Pull),
     Status(status::Status),
     Show(show::Show),
+    Resume(resume::Resume),
+    Attach(attach::Attach),
     Ff(ff::Ff),
     Abort(abort::Abort),
     Release(release::Release),
@@ -30,6 +36,10 @@ pub enum Command {
     Pair(pair::Pair),
     #[command(hide = true)]
     Serve(serve::Serve),
+    #[command(hide = true)]
+    Guard(guard::Guard),
+    #[command(hide = true)]
+    Supervise(supervise::Supervise),
 }
 
 impl Default for Command {
@@ -45,6 +55,10 @@ impl Command {
             Self::Pull(command) => command.run(ui),
             Self::Status(command) => command.run(),
             Self::Show(command) => command.run(ui),
+            Self::Resume(command) => command.run(),
+            Self::Attach(command) => command.run(ui),
+            Self::Guard(command) => command.run(),
+            Self::Supervise(command) => command.run(),
             Self::Ff(command) => command.run(),
             Self::Abort(command) => command.run(),
             Self::Release(command) => command.run(ui),

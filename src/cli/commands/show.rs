@@ -1,7 +1,10 @@
 use anyhow::Result;
 
 use crate::{
-    cli::output::{Outcome, Ui, review},
+    cli::{
+        agents::Selection,
+        output::{Outcome, Ui, review},
+    },
     flow::{Options, pull, session},
     git::Repo,
 };
@@ -27,13 +30,20 @@ pub struct Show {
     /// As for pull
     #[arg(long, hide_short_help = true)]
     stash: bool,
+    #[command(flatten)]
+    selection: Selection,
 }
 
 impl Show {
     pub fn run(self, ui: &Ui) -> Result<Outcome> {
         let repo = Repo::current()?;
         let source = session::destination(&repo, self.source.as_deref())?;
-        let options = Options { include: self.include, stash: self.stash, ..Options::default() };
+        let options = Options {
+            include: self.include,
+            stash: self.stash,
+            agents: self.selection.wishes()?,
+            ..Options::default()
+        };
         match pull::show(&repo, source, self.branch.as_deref(), &options)? {
             Ok(shown) => review::outcome(ui, &shown, self.patch),
             Err(nothing) => Ok(Outcome::of(&nothing)),

@@ -5,7 +5,7 @@ use crate::{
         clock,
         text::{count, shell_word},
     },
-    cli::output::{Outcome, columns},
+    cli::output::{Outcome, columns, run},
     flow::{
         session,
         status::{self, LaneStatus, Remote},
@@ -67,7 +67,10 @@ fn table(lanes: &[LaneStatus], is_local: bool) -> Vec<String> {
             next,
         ]
     };
-    columns(lanes.iter().map(row).collect())
+    let with_run = |(line, lane): (String, &LaneStatus)| {
+        [vec![line], lane.run.as_ref().map(run::lines).unwrap_or_default()].concat()
+    };
+    columns(lanes.iter().map(row).collect()).into_iter().zip(lanes).flat_map(with_run).collect()
 }
 
 fn remote(remote: &Remote) -> Vec<String> {

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::{Outcome, Ui, columns, path_lines, say};
+use super::{Outcome, Ui, columns, path_lines, run, say};
 use crate::{
+    agent::Conversation,
     base::{
         clock,
         text::{count, printable, shell_word},
@@ -32,6 +33,17 @@ pub fn tally(tally: &Tally) -> String {
     if parts.is_empty() { "no changes".into() } else { parts.join(", ") }
 }
 
+/// The tally, and what the agents added.
+pub fn contents(handoff: &Summary) -> String {
+    let files = [(handoff.with_files, "from outside the repository"), (handoff.skill_files, "of skills")];
+    let files = files
+        .iter()
+        .filter(|(number, _)| *number > 0)
+        .map(|(number, what)| format!("{} {what}", count(*number, "file")));
+    let conversations = handoff.conversations.iter().map(Conversation::describe);
+    [tally(&handoff.tally)].into_iter().chain(conversations).chain(files).collect::<Vec<_>>().join("; ")
+}
+
 pub fn left_behind(handoff: &Summary, place: &str) -> Vec<String> {
     const SHOWN: usize = 20;
     let lines =
@@ -41,13 +53,8 @@ pub fn left_behind(handoff: &Summary, place: &str) -> Vec<String> {
 }
 
 fn details(report: &Report, handoff: &Summary, place: &str) -> Vec<String> {
-    [
-        vec![format!("  {}", tally(&handoff.tally))],
-        left_behind(handoff, place),
-        path_lines(report),
-        report.notices.clone(),
-    ]
-    .concat()
+    [vec![format!("  {}", contents(handoff))], left_behind(handoff, place), path_lines(report), report.notices.clone()]
+        .concat()
 }
 
 pub fn sent(report: &Report, peer: &str, dry_run: bool) -> Outcome {
@@ -76,8 +83,10 @@ pub fn sent(report: &Report, peer: &str, dry_run: bool) -> Outcome {
         Kind::Copy => Some("It is not fenced, so both clones can commit on it.".into()),
         Kind::Standby => None,
     };
+    let started = report.run.as_ref().map(|started| run::started(started, Some(peer)));
     Outcome {
-        lines: [vec![headline], details(report, handoff, "here"), Vec::from_iter(last)].concat(),
+        lines: [vec![headline], details(report, handoff, "here"), Vec::from_iter(started), Vec::from_iter(last)]
+            .concat(),
         ..Outcome::of(report)
     }
 }
@@ -102,6 +111,9 @@ pub fn taken(report: &Report, peer: &str, here: &Path, options: &Options) -> Out
         }
         _ => None,
     });
+    let is_resumable = !handoff.conversations.is_empty() && !options.dry_run;
+    let resume = is_resumable.then(|| "Continue the conversation with: git handoff resume".into());
+    lines.extend(report.run.as_ref().map(|started| run::started(started, None)).or(resume));
     Outcome { lines, ..Outcome::of(report) }
 }
 
@@ -115,6 +127,8 @@ pub fn table(ui: &Ui, outcomes: Vec<LaneOutcome>, dry_run: bool, verb: &str) -> 
                 worst = if worst.0 == 0 && !report.unchanged { (0, "done") } else { worst };
                 let word = if report.unchanged {
                     "unchanged".into()
+                } else if report.is_deferred {
+                    "deferred".into()
                 } else {
                     format!("{}{verb}", if dry_run { "would be " } else { "" })
                 };
@@ -122,9 +136,10 @@ pub fn table(ui: &Ui, outcomes: Vec<LaneOutcome>, dry_run: bool, verb: &str) -> 
                 notes.extend(
                     left.chain(path_lines(&report))
                         .chain(report.notices.clone())
+                        .chain(report.run.as_ref().map(run::state))
                         .map(|line| format!("{name}: {}", line.trim_start())),
                 );
-                let what = report.handoff.as_ref().map(|handoff| tally(&handoff.tally)).unwrap_or_default();
+                let what = report.handoff.as_ref().map(contents).unwrap_or_default();
                 (
                     Outcome::of(&report).json,
                     vec![word, what, report.path.map(|path| path.to_string()).unwrap_or_default()],

@@ -3,6 +3,7 @@
 pub mod handoff;
 mod progress;
 pub mod review;
+pub mod run;
 mod stop;
 
 use std::{
@@ -61,6 +62,8 @@ impl Outcome {
         put("kept", json!(report.kept));
         put("edited_since", json!(report.edited_since));
         put("saved", report.surprises.iter().map(|(path, saved)| json!({ "path": path, "saved_as": saved })).collect());
+        put("run", json!(report.run));
+        put("deferred", json!(report.is_deferred.then_some(true)));
         put("notices", json!(report.notices));
         if let Some(handoff) = &report.handoff {
             for (name, value) in json!(handoff).as_object().into_iter().flatten() {

@@ -73,7 +73,7 @@ pub fn write(review: &Review, with_patch: bool, coloured: bool, out: &mut dyn Wr
             clock::ago(summary.time)
         ),
         format!("fingerprint {}", summary.fingerprint),
-        format!("  {}", handoff::tally(&summary.tally)),
+        format!("  {}", handoff::contents(summary)),
     ];
     lines.extend(handoff::left_behind(summary, "there"));
     let text = |text: &str| text.lines().map(String::from).collect::<Vec<_>>();

@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 
 use super::{Carrier, Fetched, name_peer};
 use crate::{
+    agent::RunOptions,
     base::{
         blocker::{Blocker, PEER, Stop},
         bytes::Bytes,
@@ -271,6 +272,16 @@ impl Carrier for Machine<'_> {
             bail!("a standby copy needs a relay, and {} is a machine", self.destination.name);
         }
         self.deliver(store, outgoing, options, Intent::Land)
+    }
+
+    fn finish(&mut self, handoff: Id, run: Option<&RunOptions>) -> Result<Report> {
+        self.send(&Request::Finish { handoff, run: run.cloned() })?;
+        self.greeting()?;
+        progress::step(&format!("Finishing on {}", self.destination.name));
+        match self.receive()? {
+            Reply::Done(report) => Ok(*report),
+            other => unexpected(&other),
+        }
     }
 
     fn withdraw(&mut self, store: &mut Store<'_>, lane: Id) -> Result<Verdict> {

@@ -11,6 +11,7 @@ use super::{
     session::Session, status::Remote,
 };
 use crate::{
+    agent::RunOptions,
     base::{blocker::PEER, id::Id, text::shell_word},
     custody::{
         lane::{Claim, Lane},
@@ -51,6 +52,11 @@ pub trait Carrier {
         options: &Options,
         person: &dyn Person,
     ) -> Result<Report>;
+
+    /// Has the other side take the steps that follow the landing of that handoff, where there is a program to do so.
+    fn finish(&mut self, _handoff: Id, _run: Option<&RunOptions>) -> Result<Report> {
+        Ok(Report::default())
+    }
 
     /// Writes a refusal of the lane's handoff at the deciding place, and returns the verdict that stands there.
     fn withdraw(&mut self, store: &mut Store<'_>, lane: Id) -> Result<Verdict>;

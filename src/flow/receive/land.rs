@@ -20,7 +20,7 @@ use crate::{
         tenure::{Arrival, Tenure},
         verdict::Verdict,
     },
-    flow::{Options, Person, depart::subject, report::Report},
+    flow::{Options, Person, conversation::sequel, depart::subject, report::Report},
     landing::{
         apply::{Ready, Terms},
         journal::Purpose,
@@ -56,7 +56,7 @@ impl Reception {
             // Nothing that is staged counts until the objects behind it are known to be whole.
             let connected = scope.spawn(|| this.check_connected());
             let staged = (|| {
-                let Plan { mut drafts, mut blockers } = this.plan(store, base.as_ref(), options)?;
+                let Plan { mut drafts, mut blockers, agents } = this.plan(store, base.as_ref(), options)?;
                 let commands = this.foreign_commands(base.as_ref());
                 let question =
                     || format!("{}\n{}\nTake it?", exec_blocker(&commands).title, exec_blocker(&commands).detail);
@@ -65,8 +65,9 @@ impl Reception {
                 }
                 blockers.check()?;
                 let paths = |action| drafts.iter().flat_map(|draft| draft.paths_with(action)).collect::<Vec<Bytes>>();
-                if !paths(Action::Conflict).is_empty() {
-                    return Err(Stop::Conflict(paths(Action::Conflict)).into());
+                let conflicts = [paths(Action::Conflict), agents.conflicts].concat();
+                if !conflicts.is_empty() {
+                    return Err(Stop::Conflict(conflicts).into());
                 }
                 let root = this.unmade_worktree.as_ref().unwrap_or(&this.top().repo.root);
                 let report = Report {
@@ -74,7 +75,7 @@ impl Reception {
                     path: Some(root.as_path().into()),
                     peer: Some(peer.name.clone()),
                     kept: paths(Action::Keep),
-                    notices: this.notices.clone(),
+                    notices: [this.notices.clone(), agents.notices].concat(),
                     ..Report::of(&this.handoff)
                 };
                 if options.dry_run {
@@ -82,11 +83,12 @@ impl Reception {
                 }
                 this.tie_to_branch(store, &mut drafts[0].moves);
                 let staged = stage(&this.top().repo, &drafts, &this.handoff.capsule.source.machine)?;
-                Ok((report, Some((drafts, staged))))
+                let is_owed = agents.owed.record(store.repo, this.handoff.capsule.id, staged.id)?;
+                Ok((report, Some((drafts, staged, is_owed))))
             })();
             durable::joined(connected).and(staged)
         })?;
-        let Some((drafts, staged)) = ready else { return Ok(report) };
+        let Some((drafts, staged, is_owed)) = ready else { return Ok(report) };
         report.marked = staged.marked.clone();
         let terms = self.terms(store, peer.clone(), options);
         let (capsule, lane) = (&self.handoff.capsule, terms.lane);
@@ -102,6 +104,9 @@ impl Reception {
         made.keep();
         store.save()?;
         report.surprises = ready.apply(store)?;
+        if is_owed {
+            sequel::follow_landing(store, capsule.id, &mut report);
+        }
         Ok(report)
     }
 

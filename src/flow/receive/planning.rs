@@ -10,7 +10,10 @@ use crate::{
         text::{shell_word, some_of},
     },
     custody::{lane::Lane, store::Store},
-    flow::Options,
+    flow::{
+        Options,
+        conversation::inbound::{Checked, Inbound},
+    },
     git::{Oid, refs::branch_ref},
     landing::{draft::Draft, journal::Moves, observe::Goal, site::Site, view::View},
     sidecar::{Handoff, content::Contents, manifest::Snapshot, store},
@@ -19,6 +22,7 @@ use crate::{
 pub struct Plan<'s> {
     pub drafts: Vec<Draft<'s>>,
     pub blockers: Blockers,
+    pub agents: Checked,
 }
 
 impl Reception {
@@ -44,7 +48,7 @@ impl Reception {
 
     /// Only after [`Reception::finish_surveys`].
     pub(super) fn plan(&self, store: &Store<'_>, base: Option<&Handoff>, options: &Options) -> Result<Plan<'_>> {
-        let mut plan = Plan { drafts: Vec::new(), blockers: Blockers::default() };
+        let mut plan = Plan { drafts: Vec::new(), blockers: Blockers::default(), agents: Checked::default() };
         let top = &self.top().repo;
         let mut safe: Vec<Oid> = self.handoff.capsule.lineage.iter().flat_map(|link| link.commits.clone()).collect();
         let seen_stashes = self.record(store).map_or(&[][..], |lane| &lane.stashes);
@@ -79,6 +83,9 @@ impl Reception {
             plan.blockers.absorb(draft.check_writable())?;
             plan.drafts.push(draft);
         }
+        let (root, is_shared) = (self.unmade_worktree.as_ref().unwrap_or(&top.root), self.key.is_some());
+        plan.agents =
+            Inbound { top, root, handoff: &self.handoff, base, is_shared, options }.check(&mut plan.blockers)?;
         Ok(plan)
     }
 

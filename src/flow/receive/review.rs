@@ -67,7 +67,12 @@ impl Reception {
             brief: self.handoff.capsule.brief.clone(),
             commits: Vec::new(),
             paths: Vec::new(),
-            conflicts: plan.drafts.iter().flat_map(|draft| draft.paths_with(Action::Conflict)).collect(),
+            conflicts: plan
+                .drafts
+                .iter()
+                .flat_map(|draft| draft.paths_with(Action::Conflict))
+                .chain(plan.agents.conflicts)
+                .collect(),
             blockers: plan
                 .blockers
                 .check()
@@ -135,7 +140,7 @@ fn letters(entry: &crate::sidecar::manifest::Entry, committed: Option<Item>) -> 
 }
 
 /// The tree of a snapshot's files. Ignored and secret ones are left out, and so never enter the object store.
-fn worktree_tree(repo: &Repo, snapshot: &Snapshot) -> Result<Oid> {
+pub fn worktree_tree(repo: &Repo, snapshot: &Snapshot) -> Result<Oid> {
     let version = |entry: &crate::sidecar::manifest::Entry| match &entry.file {
         FileState::Carried(file) => file.item().filter(|_| !file.private),
         FileState::Indexed => entry.index.item(),

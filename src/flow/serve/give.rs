@@ -13,6 +13,7 @@ use crate::{
     },
     flow::{
         Options,
+        conversation::guard,
         depart::{Departure, Outgoing},
         drift::edited_since,
         lanes::Place,
@@ -23,25 +24,9 @@ use crate::{
 };
 
 impl Server<'_, '_> {
-    fn place(&self, wanted: &Wanted) -> Result<Place> {
-        let store = &self.session.store;
-        let known = wanted
-            .lane
-            .and_then(|id| store.state.lanes.get(&id))
-            .map(|lane| Place::of_lane(store.repo, lane))
-            .transpose()?
-            .flatten();
-        let place = match (known, &wanted.branch) {
-            (Some(place), _) => place,
-            (None, Some(branch)) => Place::of_branch(store.repo, branch)?,
-            (None, None) => Place::of(store.repo)?,
-        };
-        Ok(Place { is_checked_out: place.is_checked_out && !wanted.commits_only, ..place })
-    }
-
     pub(super) fn give(&mut self, wanted: &Wanted, options: &Options, asker: &Asker) -> Result<Reply> {
-        let place = self.place(wanted)?;
         let store = &mut self.session.store;
+        let place = Place::wanted(store.repo, &store.state, wanted)?;
         let mut extra = Report::default();
         let current = Place::of(store.repo)?.position.branch.filter(|_| !place.is_checked_out && !wanted.commits_only);
         if let Some(current) = current {
@@ -78,9 +63,10 @@ impl Server<'_, '_> {
             Departure::begin(store, &place, peer, options)?
         };
         let limits = Limits::of(&store.repo.config, false);
-        let answer = limits
-            .and_then(|limits| departure.capture(store, &place, options, limits))
-            .and_then(|outgoing| self.offer(&outgoing, options, asker, &extra));
+        let answer = limits.and_then(|limits| departure.capture(store, &place, options, limits)).and_then(|outgoing| {
+            extra.notices.extend(guard::missing_at_source(&place.repo, &outgoing.handoff.capsule, options));
+            self.offer(&outgoing, options, asker, &extra)
+        });
         departure.cancel(&mut self.session.store).and(answer)
     }
 

@@ -9,6 +9,7 @@ use anyhow::{Result, bail};
 
 use super::{
     checkout::{self, Found, NewCheckout},
+    conversation::{sequel, watch},
     message::{Greeting, Open, Refused, Reply, Request},
     report::Report,
     session::Session,
@@ -124,6 +125,13 @@ impl Server<'_, '_> {
                     let verdicts = about.into_iter().filter_map(|id| Some((id, state.verdicts.get(id)?))).collect();
                     status::lanes(self.session.store.repo, state, true, with_work)
                         .map(|lanes| Reply::Status { lanes, verdicts })
+                }
+                Request::Finish { handoff, run } => sequel::finish(&self.session.store, handoff, run.as_ref())
+                    .map(|report| Reply::Done(Box::new(report))),
+                Request::Watch(what) => {
+                    let repo = self.session.store.repo;
+                    drop(self.session);
+                    return watch::answer(self.link, repo, what).map_err(|error| here(repo, &error).into());
                 }
                 other => bail!("{other:?} came out of turn"),
             };

@@ -205,6 +205,16 @@ impl Link {
         outcome
     }
 
+    /// Fails once the other side has gone, for a side that only sends.
+    pub fn check_open(&mut self) -> io::Result<()> {
+        match self.incoming.try_recv() {
+            Ok(Ok(frame)) => self.early.push_back(frame),
+            Ok(Err(fault)) => return Err(self.fail(fault)),
+            Err(_) => {}
+        }
+        self.check_alive()
+    }
+
     /// Passes over all that still comes, until the other side hangs up.
     pub fn wait_for_end(&mut self) {
         while self.next_frame().is_ok() {}
