@@ -1,7 +1,7 @@
 //! Conversations, the brief, files from outside and skills, there and back.
 
 use crate::{
-    conversations_fixture::{ID, OTHER_ID, world},
+    conversations_fixture::{ID, OTHER_ID, between, hand, world, world_without_agent},
     support::{Route, World, find_program},
 };
 
@@ -12,7 +12,7 @@ fn there_and_back(route: Route) {
     laptop.sh(&format!(
         "mkdir -p ~/.claude/tasks/{ID}; echo todo >~/.claude/tasks/{ID}/1.json; echo key >~/.claude/.credentials.json"
     ));
-    let sent = route.between(laptop, desk).complete();
+    let sent = between(route, laptop, desk).complete();
     assert_eq!(sent.mentions("Claude has no guard").json()["conversations"][0]["title"], "Flaky retry");
     assert_eq!(desk.transcript(), laptop.transcript());
     assert!(
@@ -24,18 +24,18 @@ fn there_and_back(route: Route) {
     // The one that came with the lane goes home beside a newer one.
     desk.says("second turn");
     desk.sh(&format!("touch -t 202001010000 ~/.claude/projects/*/{ID}.jsonl; record {OTHER_ID} 'another topic'"));
-    assert_eq!(route.hand(desk, laptop).json()["conversations"].as_array().unwrap().len(), 2);
+    assert_eq!(hand(route, desk, laptop).json()["conversations"].as_array().unwrap().len(), 2);
     assert_eq!(laptop.transcript().lines().count(), 2);
     assert_eq!(laptop.transcript(), desk.transcript());
 }
 
 fn a_diverged_conversation_is_a_conflict(route: Route) {
     let World { laptop, desk, .. } = &world();
-    route.hand(laptop, desk);
+    hand(route, laptop, desk);
     desk.says("on the desk");
     desk.sh("echo new >new.txt");
     laptop.says("on the laptop");
-    let (own, home) = (laptop.transcript(), route.between(desk, laptop));
+    let (own, home) = (laptop.transcript(), between(route, desk, laptop));
     home.run().conflicts(&[&format!("claude conversation {ID}")]);
     assert!(laptop.transcript() == own && !laptop.has("new.txt"));
     home.landing("--theirs").land().done();
@@ -49,33 +49,32 @@ fn outside_files_and_skills_travel(route: Route) {
     laptop.sh(
         "cd; mkdir design; echo draft >design/plan.md; echo K=1 >design/.env; program .claude/skills/go/run 'true'",
     );
-    let with = format!("--with {}/design --with-skills", laptop.home.display());
-    route.between(laptop, desk).sending(&with).complete().mentions("design/.env");
+    between(route, laptop, desk).sending("--with ~/design --with-skills").complete().mentions("design/.env");
     assert_eq!(desk.sh("cd .git/handoff/with/*/design; ls -A; cat plan.md; ~/.claude/skills/go/run"), "plan.md\ndraft");
     assert!(desk.git("handoff resume").contains("/design"));
     desk.sh("cd .git/handoff/with/*/design; echo better >plan.md");
-    route.hand(desk, laptop);
+    hand(route, desk, laptop);
     assert_eq!(laptop.sh("cat .git/handoff/with/*/design/plan.md ~/design/plan.md"), "better\ndraft");
 }
 
 #[test]
 fn a_conversation_that_went_on_only_at_home_is_kept() {
     let World { laptop, desk, .. } = &world();
-    Route::Push.hand(laptop, desk);
+    hand(Route::Push, laptop, desk);
     laptop.says("an afterthought");
-    Route::Pull.hand(desk, laptop).mentions("was kept");
+    hand(Route::Pull, desk, laptop).mentions("was kept");
     assert!(laptop.transcript().contains("an afterthought"));
 }
 
 #[test]
 fn the_summary_names_the_conversation_and_the_options_choose_it() {
     let World { laptop, desk, .. } = &world();
-    laptop.try_sh("git handoff push $desk -n").exits(0).mentions("1 modified; Claude conversation \"Flaky retry\"");
+    laptop.try_sh("git handoff push desk -n").exits(0).mentions("1 modified; Claude conversation \"Flaky retry\"");
     laptop.sh(&format!("touch -t 202001010000 ~/.claude/projects/*/{ID}.jsonl"));
-    assert!(laptop.handoff("push $desk -n").done().json()["conversations"].is_null());
-    laptop.handoff(&format!("push $desk -n --conversation {OTHER_ID}")).run_fix("conversation-unknown");
-    laptop.handoff("push $desk --with absent").blocked("with-missing");
-    laptop.handoff(&format!("push $desk --conversation {ID}")).done();
+    assert!(laptop.handoff("push desk -n").done().json()["conversations"].is_null());
+    laptop.handoff(&format!("push desk -n --conversation {OTHER_ID}")).run_fix("conversation-unknown");
+    laptop.handoff("push desk --with absent").blocked("with-missing");
+    laptop.handoff(&format!("push desk --conversation {ID}")).done();
     assert_eq!(desk.transcript(), laptop.transcript());
 }
 
@@ -83,9 +82,9 @@ fn the_summary_names_the_conversation_and_the_options_choose_it() {
 fn the_brief_goes_alone_when_asked_and_under_a_named_key() {
     let World { laptop, desk, .. } = &world();
     laptop.says("use token=hunter2");
-    laptop.handoff("push $desk --keep --conversation none").done();
+    laptop.handoff("push desk --keep --conversation none").done();
     assert_eq!(desk.git("handoff resume --print"), "");
-    laptop.handoff(r#"push $desk --keep --conversation brief -m "see $PWD/b.txt""#).done();
+    laptop.handoff(r#"push desk --keep --conversation brief -m "see $PWD/b.txt""#).done();
     let brief = desk.try_sh("git handoff resume --print");
     brief.mentions("## Goal\nFlaky retry").mentions("see <repo>/b.txt").never_mentions("hunter2");
     desk.try_sh("git handoff resume").mentions("-- This work was handed over").never_mentions("--resume");
@@ -105,9 +104,9 @@ fn a_missing_agent_gets_its_conversation_later_or_passes_it_on() {
     let World { laptop, desk, .. } = &world();
     let spare = laptop.new_clone("spare");
     laptop.sh("mv $world/bin/claude $world/claude");
-    Route::Push.hand(laptop, desk).mentions("Claude is not installed");
+    hand(Route::Push, laptop, desk).mentions("Claude is not installed");
     desk.handoff("resume").blocked("agent-missing");
-    Route::Push.hand(desk, &spare);
+    hand(Route::Push, desk, &spare);
     laptop.sh("mv $world/claude $world/bin");
     assert!(spare.git("handoff resume").ends_with(ID));
     assert_eq!(spare.transcript(), laptop.transcript());
@@ -129,21 +128,21 @@ fn the_same_conversation_gives_the_same_fingerprint() {
     laptop.handoff("push origin --standby").unchanged();
     laptop.says("more");
     laptop.handoff("push origin --standby").done();
-    let shown = desk.handoff("show $laptop").mentions("Flaky retry").field("fingerprint");
-    desk.handoff(&format!("pull $laptop --expect {shown}")).done();
+    let shown = desk.handoff("show laptop").mentions("Flaky retry").field("fingerprint");
+    desk.handoff(&format!("pull laptop --expect {shown}")).done();
 }
 
 #[test]
 fn any_other_agent_is_three_commands() {
-    let World { laptop, desk, .. } = &World::new();
+    let World { laptop, desk, .. } = &world_without_agent();
     for machine in [laptop, desk] {
         machine.sh(r#"git config handoff.agent.my.own.export 'cat ~/chat 2>/dev/null || true'
             git config handoff.agent.my.own.import 'cat >~/chat'
             git config handoff.agent.my.own.resume 'echo "heard $GIT_HANDOFF_PROMPT" | tee -a ~/chat'"#);
     }
     laptop.sh("echo one >~/chat");
-    laptop.handoff("push $desk --run --permissions edit -m two").done();
-    laptop.handoff("pull $desk --wait").done();
+    laptop.handoff("push desk --run --permissions edit -m two").done();
+    laptop.handoff("pull desk --wait").done();
     assert_eq!(laptop.sh("cat ~/chat"), "one\nheard two");
     assert_eq!(laptop.git("handoff resume").trim(), "heard");
 }
@@ -152,11 +151,11 @@ fn any_other_agent_is_three_commands() {
 fn each_lane_of_all_takes_its_own() {
     let World { laptop, desk, .. } = &world();
     laptop.sh(&format!("git worktree add -q ../side; cd ../side; echo x >x; record {OTHER_ID} 'side topic'"));
-    let lanes = laptop.handoff("push $desk --all --run --permissions edit").done().json()["lanes"].take();
+    let lanes = laptop.handoff("push desk --all --run --permissions edit").done().json()["lanes"].take();
     let ids: Vec<_> = lanes.as_array().unwrap().iter().map(|lane| lane["conversations"][0]["id"].clone()).collect();
     assert_eq!(ids, [ID, OTHER_ID]);
-    laptop.handoff("push $desk --all --run --permissions edit").unchanged();
+    laptop.handoff("push desk --all --run --permissions edit").unchanged();
     assert_eq!(desk.prompts(), 2);
-    laptop.handoff("pull $desk --all --wait").done();
+    laptop.handoff("pull desk --all --wait").done();
     assert_eq!(laptop.sh("cat ~/.claude/projects/*/*.jsonl | grep -c 'turn of the run'"), "2");
 }

@@ -1,6 +1,6 @@
 //! A stand-in for Claude Code, which keeps files of the real one's shape.
 
-use crate::support::{Machine, World, quote};
+use crate::support::{Handoff, Machine, Output, Route, World, quote};
 
 pub const ID: &str = "01a2d5e9-5691-7083-ac8f-ba3589a4a206";
 pub const OTHER_ID: &str = "02b3e6f0-5691-7083-ac8f-ba3589a4a206";
@@ -37,9 +37,39 @@ mkdir -p "$folder"
 echo "{\"type\":\"user\",\"uuid\":\"$$-$2\",\"cwd\":\"$(pwd -P)\",\"message\":{\"role\":\"user\",\"content\":\"$2\"}}" >>"$folder/$1.jsonl"
 "#;
 
+/// In place of `ssh`. A local path would give both clones one home, and a real login would lose the fail points.
+const LOGIN: &str = r#"
+for word; do host=$command; command=$word; done
+cd "$world/$host" && HOME=$PWD XDG_CONFIG_HOME=$PWD/.config exec sh -c "$command"
+"#;
+
+/// Each machine can be reached by its name.
+pub fn world_without_agent() -> World {
+    let world = World::new();
+    world.laptop.sh(&format!(r#"program "$world/bin/login" {}"#, quote(LOGIN)));
+    for machine in [&world.laptop, &world.desk] {
+        machine.git(r#"config --global core.sshCommand "$world/bin/login""#);
+    }
+    world
+}
+
+/// Like [`Route::between`], with a machine named as a host.
+pub fn between(route: Route, from: &Machine, to: &Machine) -> Handoff {
+    let mut handoff = route.between(from, to);
+    if !route.rests() {
+        handoff.place.clone_from(if route == Route::Push { &to.name } else { &from.name });
+    }
+    handoff
+}
+
+#[track_caller]
+pub fn hand(route: Route, from: &Machine, to: &Machine) -> Output {
+    between(route, from, to).run().done().clone()
+}
+
 /// Claude is installed on both machines, and the laptop has an edit and a conversation.
 pub fn world() -> World {
-    let world = World::new();
+    let world = world_without_agent();
     world.laptop.sh(&format!(
         r#"program "$world/bin/claude" {}; program "$world/bin/record" {}; echo edit >>b.txt"#,
         quote(CLAUDE),

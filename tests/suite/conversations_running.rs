@@ -1,7 +1,7 @@
 //! Agents at work: runs, waiting, stopping and guards.
 
 use crate::{
-    conversations_fixture::{ID, world},
+    conversations_fixture::{ID, between, world},
     support::{Login, Machine, Route, Running, Sshd, World},
 };
 
@@ -18,6 +18,7 @@ fn begin_turn(machine: &Machine) -> Running {
 fn a_run_outlives_the_connection_and_can_be_watched() {
     let World { laptop, desk, .. } = &world();
     let _sshd = Sshd::start(desk, &Login::default());
+    laptop.git("config --global --unset core.sshCommand");
     desk.sh("touch ~/hold; echo 'echo line >made.txt' >~/tool");
     laptop.git("config handoff.run.model opus");
     laptop.try_sh(&format!("git handoff push desk {RUN} -m 'make it pass'")).exits(0).mentions("Claude is working");
@@ -47,8 +48,8 @@ fn a_run_outlives_the_connection_and_can_be_watched() {
 fn a_run_is_checked_before_the_landing() {
     let World { laptop, desk, .. } = &world();
     desk.sh("touch ~/logged-out");
-    laptop.handoff("push $desk --run").blocked("run-permissions").blocked("run-login");
-    laptop.handoff(&format!("push $desk {RUN} --agent nobody")).blocked("agent-unknown");
+    laptop.handoff("push desk --run").blocked("run-permissions").blocked("run-login");
+    laptop.handoff(&format!("push desk {RUN} --agent nobody")).blocked("agent-unknown");
     laptop.handoff(&format!("push origin {RUN}")).blocked("run-route");
     assert_eq!(
         (laptop.lane_state("main"), desk.git("status -s"), desk.transcript()),
@@ -62,7 +63,7 @@ fn a_turn_that_is_refused_is_not_prompted_again() {
     let World { laptop, desk, .. } = &world();
     desk.sh("touch ~/broke");
     for _ in 0..2 {
-        laptop.handoff(&format!("push $desk {RUN}")).exits(1).mentions("has landed").mentions("no credit");
+        laptop.handoff(&format!("push desk {RUN}")).exits(1).mentions("has landed").mentions("no credit");
     }
     assert_eq!((desk.prompts(), laptop.lane_state("main").as_str()), (1, "away"));
 }
@@ -70,7 +71,7 @@ fn a_turn_that_is_refused_is_not_prompted_again() {
 #[test]
 fn a_pull_runs_from_the_brief_where_no_transcript_came() {
     let World { laptop, desk, .. } = &world();
-    Route::Relay.between(laptop, desk).sending("--conversation brief").landing(RUN).run().done();
+    between(Route::Relay, laptop, desk).sending("--conversation brief").landing(RUN).run().done();
     desk.try_sh("git handoff attach; cat ~/prompt")
         .mentions("All done")
         .mentions("Flaky retry")
@@ -83,9 +84,9 @@ fn a_pull_runs_from_the_brief_where_no_transcript_came() {
 fn a_busy_agent_blocks_all_but_a_standby_copy_until_it_is_waited_for() {
     let World { laptop, desk, .. } = &world();
     let turn = begin_turn(laptop);
-    laptop.handoff("push $desk --strict").blocked("agent-busy").blocked("lane-dirty");
-    laptop.handoff("push $desk --stop").blocked("guard-missing");
-    let mut push = laptop.start("git handoff push $desk --wait -v 2>~/steps");
+    laptop.handoff("push desk --strict").blocked("agent-busy").blocked("lane-dirty");
+    laptop.handoff("push desk --stop").blocked("guard-missing");
+    let mut push = laptop.start("git handoff push desk --wait -v 2>~/steps");
     assert!(push.runs_until(|| laptop.try_sh("grep -s 'middle of a turn' ~/steps").code == 0));
     assert_eq!(laptop.handoff("push origin --standby").done().json()["conversations"][0]["id"], ID);
     laptop.sh("rm ~/hold");
@@ -97,7 +98,7 @@ fn a_busy_agent_blocks_all_but_a_standby_copy_until_it_is_waited_for() {
 #[test]
 fn an_agent_can_hand_off_its_own_lane() {
     let World { laptop, desk, .. } = &world();
-    laptop.sh("echo 'git handoff push $desk --wait' >~/tool");
+    laptop.sh("echo 'git handoff push desk --wait' >~/tool");
     let turn = begin_turn(laptop);
     laptop.wait_until("grep -qs \"when Claude's turn has ended\" ~/tool-output");
     assert_eq!(laptop.lane_state("main"), "here");
@@ -117,10 +118,10 @@ fn a_guard_names_the_holder_and_lets_stop_end_a_turn() {
     };
     ask("$laptop/dir").exits(0);
     let turn = begin_turn(laptop);
-    desk.handoff("pull $laptop --stop").done().never_mentions("no guard");
+    desk.handoff("pull laptop --stop").done().never_mentions("no guard");
     turn.wait().exits(0);
     assert!(desk.has("result.txt"));
-    ask("$laptop/dir").exits(2).mentions("main was handed to").mentions("desk/src/app");
+    ask("$laptop/dir").exits(2).mentions("main was handed to").mentions("git handoff pull");
     ask("$desk").exits(0);
     ask("$world").exits(0);
 }
@@ -130,7 +131,7 @@ fn a_guard_names_the_holder_and_lets_stop_end_a_turn() {
 fn sweep(route: Route, side: &str, how: &str) {
     let world = world();
     let World { laptop, desk, .. } = &world;
-    let handoff = route.between(laptop, desk).landing(RUN);
+    let handoff = between(route, laptop, desk).landing(RUN);
     let (machine, arguments) = handoff.offer().steps().pop().unwrap();
     world.save();
     for n in 1.. {
