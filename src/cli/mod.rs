@@ -50,8 +50,15 @@ pub fn main(implied: Option<&str>) -> ExitCode {
     // SAFETY: no thread has been started.
     unsafe { git::forget_repository_variables() };
     let mut words: Vec<OsString> = std::env::args_os().collect();
-    // Any of the executables can be started under the main one's name, as the other end of a local handoff.
-    if let Some(implied) = implied.filter(|_| words.first().is_some_and(|name| name != "git-handoff")) {
+    // Any of the executables can be started under another's name: through the links that `setup` makes on a machine,
+    // or as the other end of a local handoff.
+    let implied = match words.first().and_then(|path| std::path::Path::new(path).file_name()?.to_str()) {
+        Some("git-handoff") => None,
+        name => {
+            ["push", "pull", "ff"].into_iter().find(|word| name == Some(&format!("git-handoff-{word}"))).or(implied)
+        }
+    };
+    if let Some(implied) = implied {
         words.insert(1, implied.into());
     }
     let cli = match Cli::try_parse_from(&words) {

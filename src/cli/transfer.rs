@@ -9,10 +9,10 @@ use crate::{base::bytes::Bytes, flow::Options, git::Repo, landing::plan::Resolut
 pub struct Transfer {
     /// Say what would happen, and change nothing
     #[arg(short = 'n', long)]
-    dry_run: bool,
+    pub dry_run: bool,
     /// Answer yes to every question
     #[arg(short, long)]
-    yes: bool,
+    pub yes: bool,
     /// Every lane that has something to hand over; a blocked one does not stop the rest
     #[arg(long, conflicts_with = "as_branch")]
     pub all: bool,

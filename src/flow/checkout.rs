@@ -215,12 +215,11 @@ impl NewCheckout {
     }
 
     /// For `pull --clone` outside any repository: a new folder here, named as the source's is.
-    pub fn for_pull(typed: &str) -> Result<(Self, Destination)> {
-        let (config, here) = (Config::global()?, std::env::current_dir()?);
-        let mut destination = Destination::resolve(&config, &here, typed, &[])?;
+    pub fn for_pull(config: &Config, mut destination: Destination) -> Result<(Self, Destination)> {
+        let here = std::env::current_dir()?;
         let mut source = None;
         if let Route::Machine(address) = destination.route.clone() {
-            let mut machine = Machine::dial_with(&config, &destination, &address)?;
+            let mut machine = Machine::dial_with(config, &destination, &address)?;
             machine.send_open(Open::default())?;
             match (machine.greeting().map_err(|error| machine.explain(error)), address.or_relay) {
                 (Err(error), Some(relay)) if error.is::<IsRelay>() => destination.route = Route::Relay(relay),
@@ -237,7 +236,7 @@ impl NewCheckout {
             ),
             Route::File(file) => {
                 let capsule =
-                    Head::read(&mut crate::route::file::open(file)?.0, Limits::of(&config, false)?)?.handoff.capsule;
+                    Head::read(&mut crate::route::file::open(file)?.0, Limits::of(config, false)?)?.handoff.capsule;
                 (capsule.source.path, Some(capsule.repository.hash), None)
             }
             Route::Machine(_) => {

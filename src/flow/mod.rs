@@ -7,6 +7,7 @@ mod depart;
 mod drift;
 pub mod fast_forward;
 mod finished;
+pub mod install;
 mod lanes;
 mod message;
 pub mod pair;

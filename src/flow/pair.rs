@@ -46,6 +46,7 @@ pub fn share(config: &Config, destination: &Destination, name: &str, replace: bo
     let Route::Machine(address) = &destination.route else {
         bail!("{} is no machine, and a key never goes to a relay or a file", destination.name)
     };
+    anyhow::ensure!(address.sandbox().is_none(), "{} is a sandbox, and a key never enters one", destination.name);
     let mut machine = Machine::dial_with(config, destination, address)?;
     let key = Key::load_or_make(name)?;
     let answer = machine

@@ -9,7 +9,7 @@ use crate::{
         lane::Lane,
         store::{State, Store},
     },
-    git::Repo,
+    git::{Repo, config::Config},
     landing::{apply, journal::Purpose, sweep},
     route::Destination,
     sidecar::{capsule::Identity, store},
@@ -88,6 +88,15 @@ pub fn destination(repo: &Repo, typed: Option<&str>) -> Result<Destination> {
             .into());
     };
     Destination::resolve(&repo.config, &repo.root, &name, &state.relays)
+}
+
+/// For a command that needs no repository, but heeds the one that it is in.
+pub fn destination_from_anywhere(typed: &str) -> Result<(Config, Destination)> {
+    if let Some(repo) = Repo::current().ok().filter(|repo| !repo.is_bare) {
+        return destination(&repo, Some(typed)).map(|destination| (repo.config, destination));
+    }
+    let config = Config::global()?;
+    Destination::resolve(&config, ".".as_ref(), typed, &[]).map(|destination| (config, destination))
 }
 
 /// The other end of a lane's last handoff, which must still be the same place.

@@ -3,6 +3,7 @@
 pub mod file;
 pub mod machine;
 pub mod relay;
+pub mod sandbox;
 
 use std::path::{Path, PathBuf};
 

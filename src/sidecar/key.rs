@@ -18,7 +18,7 @@ use crate::base::{
 };
 
 pub const DEFAULT: &str = "default";
-const VARIABLE: &str = "GIT_HANDOFF_KEY";
+pub const VARIABLE: &str = "GIT_HANDOFF_KEY";
 
 #[derive(Clone)]
 pub struct Key {

@@ -10,6 +10,7 @@ mod push;
 mod release;
 mod resume;
 mod serve;
+mod setup;
 mod show;
 mod status;
 mod supervise;
@@ -34,6 +35,7 @@ pub enum Command {
     Park(park::Park),
     Log(log::Log),
     Pair(pair::Pair),
+    Setup(setup::Setup),
     #[command(hide = true)]
     Serve(serve::Serve),
     #[command(hide = true)]
@@ -66,6 +68,7 @@ impl Command {
             Self::Park(command) => command.run(),
             Self::Log(command) => command.run(),
             Self::Pair(command) => command.run(),
+            Self::Setup(command) => command.run(ui),
             Self::Serve(command) => command.run(),
         }
     }

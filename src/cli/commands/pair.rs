@@ -5,9 +5,7 @@ use serde_json::json;
 
 use crate::{
     cli::output::{Outcome, say},
-    flow::{pair, report::Report},
-    git::{Repo, config::Config},
-    route::Destination,
+    flow::{pair, report::Report, session},
     sidecar::key::{DEFAULT, Key},
 };
 
@@ -44,10 +42,8 @@ impl Pair {
                 false => Report::unchanged(None, "This machine has that key already."),
             },
             Some(machine) => {
-                let (config, root) = Repo::current()
-                    .map(|repo| (repo.config, repo.root))
-                    .or_else(|_| anyhow::Ok((Config::global()?, ".".into())))?;
-                pair::share(&config, &Destination::resolve(&config, &root, machine, &[])?, &self.key, self.yes)?
+                let (config, destination) = session::destination_from_anywhere(machine)?;
+                pair::share(&config, &destination, &self.key, self.yes)?
             }
         };
         Ok(Outcome::of(&report))

@@ -5,7 +5,7 @@ use crate::{
         output::{Outcome, Ui, handoff},
         transfer::Transfer,
     },
-    flow::{Options, checkout::NewCheckout, pull, session},
+    flow::{Options, checkout::NewCheckout, install, pull, session},
     git::Repo,
 };
 
@@ -41,8 +41,11 @@ impl Pull {
     pub fn run(self, ui: &Ui) -> Result<Outcome> {
         let (repo, source, _made) = match Repo::current() {
             Err(_) if self.transfer.clone => {
-                let (made, source) =
-                    NewCheckout::for_pull(self.source.as_deref().context("name the place to clone from")?)?;
+                let typed = self.source.as_deref().context("name the place to clone from")?;
+                let (config, source) = session::destination_from_anywhere(typed)?;
+                let options = Options { dry_run: self.transfer.dry_run, yes: self.transfer.yes, ..Options::default() };
+                let make = |from| NewCheckout::for_pull(&config, from);
+                let (made, source) = install::offering(&config, &source, &options, ui, make)?;
                 (Repo::open(&made.root)?, source, Some(made))
             }
             repo => repo.and_then(|repo| {
@@ -51,14 +54,12 @@ impl Pull {
         };
         let options = Options { review: self.review, expect: self.expect, ..self.transfer.options(&repo)? };
         if self.transfer.all {
-            return Ok(handoff::table(ui, pull::pull_all(&repo, source, &options, ui)?, options.dry_run, "taken"));
+            let take = |from| pull::pull_all(&repo, from, &options, ui);
+            let outcomes = install::offering(&repo.config, &source, &options, ui, take)?;
+            return Ok(handoff::table(ui, outcomes, options.dry_run, "taken"));
         }
-        let name = source.name.clone();
-        Ok(handoff::taken(
-            &pull::pull(&repo, source, self.branch.as_deref(), &options, ui)?,
-            &name,
-            &repo.root,
-            &options,
-        ))
+        let take = |from| pull::pull(&repo, from, self.branch.as_deref(), &options, ui);
+        let report = install::offering(&repo.config, &source, &options, ui, take)?;
+        Ok(handoff::taken(&report, &source.name, &repo.root, &options))
     }
 }

@@ -5,7 +5,7 @@ use crate::{
         output::{Outcome, Ui, handoff},
         transfer::Transfer,
     },
-    flow::{Options, push, session},
+    flow::{Options, install, push, session},
     git::Repo,
 };
 
@@ -54,9 +54,12 @@ impl Push {
             ..self.transfer.options(&repo)?
         };
         if self.transfer.all {
-            return Ok(handoff::table(ui, push::push_all(&repo, destination, &options, ui)?, options.dry_run, "sent"));
+            let send = |to| push::push_all(&repo, to, &options, ui);
+            let outcomes = install::offering(&repo.config, &destination, &options, ui, send)?;
+            return Ok(handoff::table(ui, outcomes, options.dry_run, "sent"));
         }
-        let name = destination.name.clone();
-        Ok(handoff::sent(&push::push(&repo, destination, &options, ui)?, &name, options.dry_run))
+        let send = |to| push::push(&repo, to, &options, ui);
+        let report = install::offering(&repo.config, &destination, &options, ui, send)?;
+        Ok(handoff::sent(&report, &destination.name, options.dry_run))
     }
 }

@@ -13,6 +13,7 @@ use anyhow::{Context, Result};
 use super::{
     Address, Via,
     link::{Fault, Link},
+    script,
 };
 use crate::{
     base::{
@@ -23,9 +24,8 @@ use crate::{
     git::config::Config,
 };
 
-/// Constant, so that nothing a user typed is ever parsed by a shell there, and plain enough for any login shell.
 /// A non-interactive PATH often lacks the folders where a user installs programs.
-const SERVE: &str = "exec sh -c 'PATH=\"$HOME/.local/bin:$HOME/.cargo/bin:$PATH:/usr/local/bin:/opt/homebrew/bin\"; exec git-handoff serve'";
+pub const SEARCH_PATH: &str = "PATH=\"$HOME/.local/bin:$HOME/.cargo/bin:$PATH:/usr/local/bin:/opt/homebrew/bin\"";
 
 pub struct Connection {
     pub link: Link,
@@ -48,6 +48,9 @@ impl std::error::Error for IsRelay {}
 impl Address {
     /// Runs the constant shell command `script` there.
     pub fn command(&self, config: &Config, script: &str) -> Command {
+        if let Some(sandbox) = self.sandbox() {
+            return sandbox.command(script);
+        }
         let Via::Ssh { login, port } = &self.via else {
             let mut command = Command::new("sh");
             command.args(["-c", script]);
@@ -69,7 +72,10 @@ impl Address {
 
     /// Returns at once: the login goes on while the caller works.
     pub fn dial(&self, config: &Config) -> Result<Connection> {
-        let mut command = self.command(config, SERVE);
+        self.check_chosen()?;
+        // Constant, so that nothing a user typed is ever parsed by a shell there, and plain enough for any login shell.
+        let serve = format!("exec sh -c '{SEARCH_PATH}; exec git-handoff serve'");
+        let mut command = self.command(config, if self.sandbox().is_some() { script::RUN_FIRST_LINE } else { &serve });
         if self.via == Via::Local {
             command = Command::new(std::env::current_exe()?);
             command.arg0("git-handoff").arg("serve");
@@ -77,7 +83,7 @@ impl Address {
         let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut child = spawned.with_context(|| format!("cannot start {}", command.get_program().display()))?;
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
-        let ((stdin, stdout), mut stderr) = pipes.context("the connection has no pipes")?;
+        let ((mut stdin, stdout), mut stderr) = pipes.context("the connection has no pipes")?;
         #[cfg(target_os = "linux")]
         let _ = (rustix::pipe::fcntl_setpipe_size(&stdin, 1 << 20), rustix::pipe::fcntl_setpipe_size(&stdout, 1 << 20));
         let complaints = Arc::new(Mutex::new(Vec::new()));
@@ -93,6 +99,10 @@ impl Address {
                 }
             }
         });
+        if let Some(sandbox) = self.sandbox() {
+            // If it has gone, the link says so.
+            let _ = stdin.write_all(&script::first_line(&[&sandbox.exports()[..], serve.as_bytes()].concat()));
+        }
         let mut link = Link::new(stdout, stdin, config.timeout()?);
         link.may_prompt = user::is_attended();
         Ok(Connection { link, child, complaints })

@@ -2,12 +2,13 @@
 
 pub mod dial;
 pub mod link;
+pub mod script;
 
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::relay;
+use super::{relay, sandbox::Sandbox};
 use crate::base::{bytes::Bytes, text::shell_word};
 
 #[derive(Clone)]
@@ -23,6 +24,7 @@ pub struct Address {
 pub enum Via {
     Local,
     Ssh { login: String, port: Option<u16> },
+    Sandbox(Box<Sandbox>),
 }
 
 impl Address {
@@ -39,10 +41,29 @@ impl Address {
         Ok(Self { via: Via::Ssh { login: login.into(), port }, path, or_relay: None })
     }
 
+    pub fn of_sandbox(sandbox: Sandbox) -> Self {
+        Self { path: sandbox.path.clone(), via: Via::Sandbox(Box::new(sandbox)), or_relay: None }
+    }
+
+    pub fn sandbox(&self) -> Option<&Sandbox> {
+        if let Via::Sandbox(sandbox) = &self.via { Some(sandbox) } else { None }
+    }
+
+    /// Refuses a sandbox of which no instance has been chosen.
+    pub fn check_chosen(&self) -> Result<()> {
+        match self.sandbox().filter(|sandbox| sandbox.instance.is_none() && sandbox.create.is_some()) {
+            Some(sandbox) => {
+                anyhow::bail!("this lane has no instance of the sandbox {}; a push makes one", sandbox.name)
+            }
+            None => Ok(()),
+        }
+    }
+
     pub fn text(&self) -> String {
         let path = self.path.clone().unwrap_or_default();
         match &self.via {
             Via::Local => path.to_string(),
+            Via::Sandbox(sandbox) => format!("sandbox {}", sandbox.name),
             Via::Ssh { login, port } => {
                 format!("{login}:{}:{path}", port.map(|port| port.to_string()).unwrap_or_default())
             }
@@ -58,6 +79,7 @@ impl Address {
     pub fn command_line(&self, command: &str) -> String {
         match &self.via {
             Via::Local => command.into(),
+            Via::Sandbox(sandbox) => sandbox.command_line(command),
             Via::Ssh { login, port } => {
                 let port = port.map(|port| format!("-p {port} ")).unwrap_or_default();
                 format!("ssh {port}{} {}", shell_word(login), shell_word(command))

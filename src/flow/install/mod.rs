@@ -1,0 +1,233 @@
+//! Puts the program on another machine, under the user's home folder.
+
+mod download;
+
+use std::{fs::File, io};
+
+use anyhow::{Context, Result, bail};
+
+use super::{Options, Person, report::Report};
+use crate::{
+    base::{
+        blocker::{AGAIN, Blocker, Stop},
+        progress,
+        text::shell_word,
+        user,
+    },
+    git::config::Config,
+    route::{
+        Destination, Route,
+        machine::{Address, dial::SEARCH_PATH, link::PROTOCOL, script::Answer},
+    },
+};
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// A machine that need not have the program.
+pub struct Host<'a> {
+    config: &'a Config,
+    destination: &'a Destination,
+    address: &'a Address,
+}
+
+/// What a machine is, and what it has.
+pub struct Survey(Answer);
+
+impl Survey {
+    /// Of git-handoff there.
+    pub fn version(&self) -> Option<&str> {
+        self.0.fact("version")?.strip_prefix("git-handoff ")
+    }
+
+    pub fn speaks_our_protocol(&self) -> bool {
+        self.0.fact("banner").and_then(|banner| banner.rsplit(' ').next()) == Some(&PROTOCOL.to_string())
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.version() == Some(VERSION) && self.speaks_our_protocol()
+    }
+
+    /// Such as `2.47.1`.
+    pub fn git_version(&self) -> Option<&str> {
+        self.0.fact("git")?.strip_prefix("git version ")
+    }
+
+    /// As `uname` has them.
+    fn platform(&self) -> (&str, &str) {
+        (self.0.fact("kernel").unwrap_or_default(), self.0.fact("processor").unwrap_or_default())
+    }
+}
+
+/// The targets whose builds may run on a platform, the least demanding first.
+fn targets((kernel, processor): (&str, &str)) -> Vec<String> {
+    let processor = if processor == "arm64" { "aarch64" } else { processor };
+    let systems: &[&str] = match kernel {
+        "Linux" => &["unknown-linux-musl", "unknown-linux-gnu"],
+        "Darwin" => &["apple-darwin"],
+        _ => &[],
+    };
+    systems.iter().map(|system| format!("{processor}-{system}")).collect()
+}
+
+/// How one source of the program fared: the folder that now has it, or why the next source is needed.
+type Attempt = Result<Result<String, String>>;
+
+impl<'a> Host<'a> {
+    pub fn of(config: &'a Config, destination: &'a Destination) -> Result<Self> {
+        match &destination.route {
+            Route::Machine(address) => address.check_chosen().map(|()| Self { config, destination, address }),
+            _ => bail!("{} is no machine: a relay or a file needs no program", destination.name),
+        }
+    }
+
+    /// For a script that is quick, and reports `end` last.
+    fn ask(&self, script: &str) -> Result<Answer> {
+        // At a terminal, the login may be waiting for a password.
+        let patience = Some(self.config.timeout()?).filter(|_| !user::is_attended());
+        let answer =
+            self.address.run_script(self.config, &format!("{SEARCH_PATH}\n{script}"), io::empty(), patience)?;
+        match answer.fact("end") {
+            Some(_) => Ok(answer),
+            None if answer.fact("removed").is_some() => bail!("on {}: {}", self.destination.name, answer.complaints),
+            None => Err(self.destination.unreachable(answer.complaints).into()),
+        }
+    }
+
+    pub fn survey(&self) -> Result<Survey> {
+        progress::step(&format!("Looking at {}", self.destination.name));
+        self.ask(include_str!("survey.sh")).map(Survey)
+    }
+
+    pub fn set_up(&self, dry_run: bool) -> Result<Report> {
+        let (name, survey) = (&self.destination.name, self.survey()?);
+        let mut report = if survey.is_current() && survey.0.fact("lacks").is_none() {
+            let place = survey.0.fact("program").unwrap_or_default();
+            Report::unchanged(None, format!("{name} has git-handoff {VERSION} already, as {place}."))
+        } else if dry_run {
+            Report::unchanged(None, format!("Would install git-handoff {VERSION} in ~/.local/bin on {name}."))
+        } else {
+            let mut report = Report::done(None, self.install(&survey)?);
+            report.notices.push("To run `git handoff` there yourself, have that folder on your PATH.".into());
+            report
+        };
+        report.notices.extend(survey.git_version().is_none().then(|| format!("{name} needs Git too, and has none.")));
+        Ok(Report { peer: Some(name.clone()), ..report })
+    }
+
+    /// Returns a sentence that says what was done.
+    pub fn install(&self, survey: &Survey) -> Result<String> {
+        let name = &self.destination.name;
+        survey.0.fact("home").with_context(|| format!("HOME is not set on {name}, so there is nowhere to install"))?;
+        let sources: [(&str, &dyn Fn() -> Attempt); 3] = [
+            ("this machine's own program", &|| self.send_own(survey)),
+            ("a release build", &|| self.send_release(survey)),
+            ("cargo install", &|| self.build(survey)),
+        ];
+        let mut reasons = Vec::new();
+        for (source, attempt) in sources {
+            progress::step(&format!("Installing on {name}, from {source}"));
+            match attempt()? {
+                Ok(folder) => return Ok(format!("Installed git-handoff {VERSION} in {name}:{folder}, from {source}.")),
+                Err(why) => reasons.push(format!("{source}: {why}")),
+            }
+        }
+        let (kernel, processor) = survey.platform();
+        let title = format!("there is no git-handoff {VERSION} for {name} ({kernel}, {processor})");
+        let fix = format!("git config --global handoff.releaseUrl <where the release is> && {AGAIN}");
+        reasons.push("Say where the release builds are, or install Rust there.".into());
+        Err(Blocker::new("no-build", title, fix).detail(reasons.join("\n")).into())
+    }
+
+    fn send_own(&self, survey: &Survey) -> Attempt {
+        let here = rustix::system::uname();
+        let (kernel, processor) = (here.sysname().to_string_lossy(), here.machine().to_string_lossy());
+        if survey.platform() != (&kernel, &processor) {
+            return Ok(Err(format!("it is for {kernel} on {processor}")));
+        }
+        self.send(File::open(std::env::current_exe()?).context("cannot read this program")?)
+    }
+
+    fn send_release(&self, survey: &Survey) -> Attempt {
+        let release = match download::Release::find(self.config)? {
+            Ok(release) => release,
+            Err(why) => return Ok(Err(why)),
+        };
+        let mut outcome = Err("the release has none for that platform".into());
+        for target in targets(survey.platform()) {
+            if outcome.is_err()
+                && let Some(program) = release.program(&target)?
+            {
+                outcome = self.send(program)?;
+            }
+        }
+        Ok(outcome)
+    }
+
+    fn send(&self, program: File) -> Attempt {
+        let size = program.metadata()?.len();
+        let obtain = format!(
+            r#"cat >"$stage/bin/git-handoff"
+            [ $(wc -c <"$stage/bin/git-handoff") -eq {size} ] || {{ echo 'the program arrived in part' >&2; exit 1; }}"#
+        );
+        self.place(&obtain, program)
+    }
+
+    fn build(&self, survey: &Survey) -> Attempt {
+        if survey.0.fact("cargo").is_none() {
+            return Ok(Err("that machine has no cargo".into()));
+        }
+        let cargo = format!("cargo install --quiet --locked --root \"$stage\" --version ={VERSION} git-handoff");
+        self.place(&format!("{cargo} </dev/null >&2 || {{ report unfit yes; exit 1; }}"), io::empty())
+    }
+
+    fn place(&self, obtain: &str, input: impl io::Read + Send + 'static) -> Attempt {
+        let wanted = shell_word(format!("git-handoff {VERSION}"));
+        let script = format!("{SEARCH_PATH}\nwanted={wanted}\nobtain() {{\n{obtain}\n}}\n{}", include_str!("place.sh"));
+        let answer = self.address.run_script(self.config, &script, input, None)?;
+        match (answer.fact("installed"), answer.fact("unfit")) {
+            (Some(folder), _) => Ok(Ok(folder.into())),
+            (_, Some(_)) => Ok(Err(format!("it does not work there: {}", answer.complaints))),
+            _ => bail!("cannot install on {}: {}", self.destination.name, answer.complaints),
+        }
+    }
+
+    pub fn remove(&self, dry_run: bool) -> Result<Report> {
+        let name = &self.destination.name;
+        let answer =
+            self.ask(&format!("dry_run={}\n{}", if dry_run { "yes" } else { "" }, include_str!("remove.sh")))?;
+        let mut report = match answer.fact("removed") {
+            Some(folder) if dry_run => {
+                Report::unchanged(None, format!("Would remove git-handoff from {name}:{folder}."))
+            }
+            Some(folder) => Report::done(None, format!("Removed git-handoff from {name}:{folder}.")),
+            None => Report::unchanged(None, format!("{name} has no git-handoff in ~/.local/bin.")),
+        };
+        report
+            .notices
+            .extend(answer.fact("other").map(|path| format!("{path} was not installed by setup, and stays.")));
+        Ok(Report { peer: Some(name.clone()), ..report })
+    }
+}
+
+/// Runs `work`. Where the machine lacks the program or has another version, offers to install it and carry on.
+pub fn offering<T>(
+    config: &Config,
+    destination: &Destination,
+    options: &Options,
+    person: &dyn Person,
+    work: impl Fn(Destination) -> Result<T>,
+) -> Result<T> {
+    let error = match work(destination.clone()) {
+        Err(error) if !options.dry_run => error,
+        ended => return ended,
+    };
+    let stop = Stop::of(&error);
+    let question = format!("{stop}. Install git-handoff {VERSION} in ~/.local/bin there?");
+    let is_cure = stop.has_code("program-missing") || stop.has_code("program-version");
+    if !is_cure || !(options.yes || person.confirm(&question) == Some(true)) {
+        return Err(error);
+    }
+    let host = Host::of(config, destination)?;
+    progress::notice(&format!("{}\n", host.install(&host.survey()?)?));
+    work(destination.clone())
+}
