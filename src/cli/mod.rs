@@ -2,7 +2,10 @@
 
 mod agents;
 mod commands;
+mod local_setup;
+pub mod manual;
 mod output;
+mod short_help;
 mod transfer;
 
 use std::{ffi::OsString, process::ExitCode};
@@ -63,9 +66,10 @@ pub fn main(implied: Option<&str>) -> ExitCode {
     }
     let cli = match Cli::try_parse_from(&words) {
         Ok(cli) => cli,
+        Err(_) if words[1..] == ["-h"] => return output::usage(&short_help::request(), false),
         Err(error) => return output::usage(&error, words.iter().any(|word| word == "--json")),
     };
     let ui = Ui::new(cli.global, &words[1..]);
     let outcome = interrupt::install().map_err(Into::into).and_then(|()| cli.command.unwrap_or_default().run(&ui));
-    ui.finish(outcome)
+    ui.finish(outcome.map(|outcome| local_setup::offer(cli.global, outcome)))
 }

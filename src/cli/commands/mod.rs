@@ -1,5 +1,6 @@
 mod abort;
 mod attach;
+mod complete;
 mod ff;
 mod guard;
 mod log;
@@ -42,6 +43,8 @@ pub enum Command {
     Guard(guard::Guard),
     #[command(hide = true)]
     Supervise(supervise::Supervise),
+    #[command(hide = true)]
+    Complete(complete::Complete),
 }
 
 impl Default for Command {
@@ -69,6 +72,7 @@ impl Command {
             Self::Log(command) => command.run(),
             Self::Pair(command) => command.run(),
             Self::Setup(command) => command.run(ui),
+            Self::Complete(command) => command.run(),
             Self::Serve(command) => command.run(),
         }
     }
