@@ -15,6 +15,7 @@ mod view;
 mod world;
 
 pub use http::HttpServer;
+pub use listener::Listener;
 pub use machine::{Machine, quote};
 pub use output::Output;
 pub use process::{Paused, Running};

@@ -20,6 +20,7 @@ use super::{
 use crate::{
     agent::{Agents, Environment, GuardState, Site},
     base::{durable, text::shell_word, user},
+    flow::conversation,
 };
 
 const ZSH_FOLDER: &str = "zsh/site-functions";
@@ -78,7 +79,7 @@ pub(super) fn offer(global: Global, outcome: Outcome) -> Outcome {
 
 fn install(agents: &Agents) -> Result<Outcome> {
     let (mut parts, mut receipt) = (Parts::default(), Receipt::open()?);
-    let (data, program) = (user::folder("XDG_DATA_HOME", ".local/share")?, program()?);
+    let (data, program) = (user::folder("XDG_DATA_HOME", ".local/share")?, conversation::program()?);
 
     let man = man_folder(&program)?;
     let pages = manual::pages().into_iter().map(|(name, text)| (man.join("man1").join(name), text));
@@ -123,13 +124,6 @@ fn uninstall(agents: &Agents) -> Result<Outcome> {
         parts.note(format!("{} guard", agents.label(&guard.agent)), &guard.path, agents.remove_guard(&guard.agent));
     }
     parts.outcome("Removed:", "Nothing was set up here.")
-}
-
-/// This program by its name on PATH, since a package manager's symlink outlives the version that it points to.
-fn program() -> Result<PathBuf> {
-    let real = std::env::current_exe()?.canonicalize()?;
-    let is_this = |path: &PathBuf| path.is_absolute() && path.canonicalize().is_ok_and(|found| found == real);
-    Ok(user::find_program("git-handoff").filter(is_this).unwrap_or(real))
 }
 
 /// man looks in `<prefix>/share/man` for each `<prefix>/bin` on PATH.

@@ -19,6 +19,11 @@ fn listed(command: &Command) -> impl Iterator<Item = &Command> {
     command.get_subcommands().filter(|command| !command.is_hide_set())
 }
 
+fn arguments(command: &Command) -> impl Iterator<Item = &Arg> {
+    let options = command.get_arguments().filter(|option| !option.is_positional());
+    command.get_positionals().chain(options).filter(|argument| !argument.is_hide_set())
+}
+
 /// `name` is the subcommand's; the main page has none.
 fn page(command: &Command, name: Option<&str>) -> Page {
     let title = name.map_or("git-handoff".into(), |name| format!("git-handoff-{name}"));
@@ -38,12 +43,16 @@ fn page(command: &Command, name: Option<&str>) -> Page {
         section(&mut page, "TERMS", plain(notes::TERMS));
     }
     let link = |other: &Command| vec![bold(format!("{title}-{}", other.get_name())), roman("(1)")];
-    let word = |other: &Command| vec![bold(other.get_name())];
-    let heading = |other| if name.is_none() { link(other) } else { word(other) };
+    // A command's own commands, such as `auto on`, have no page but this one.
+    let heading =
+        |other| name.map_or_else(|| link(other), |name| synopsis(other, Some(&format!("{name} {}", other.get_name()))));
     section(&mut page, "COMMANDS", listed(command).map(|other| (heading(other), about(other))));
 
-    let arguments = command.get_positionals().chain(command.get_arguments().filter(|option| !option.is_positional()));
-    section(&mut page, "OPTIONS", arguments.filter(|one| !one.is_hide_set()).map(|one| (spelling(one), meaning(one))));
+    let inner = listed(command).filter(|_| name.is_some()).flat_map(|other| {
+        let own = arguments(other).filter(|one| !one.is_global_set() && one.get_id() != "help");
+        own.map(|one| (spelling(one), format!("With `{}`: {}", other.get_name(), meaning(one))))
+    });
+    section(&mut page, "OPTIONS", inner.chain(arguments(command).map(|one| (spelling(one), meaning(one)))));
 
     let examples = notes::EXAMPLES.iter().filter(|(of, ..)| *of == name.unwrap_or_default());
     section(&mut page, "EXAMPLES", examples.map(|(_, line, effect)| (vec![bold(*line)], (*effect).into())));
@@ -114,11 +123,10 @@ fn spelling(argument: &Arg) -> Vec<Inline> {
 fn meaning(argument: &Arg) -> String {
     let help = argument.get_long_help().or(argument.get_help()).map(ToString::to_string).unwrap_or_default();
     let choices: Vec<_> = argument.get_possible_values().iter().map(|one| format!("`{}`", one.get_name())).collect();
-    match help.split_once(" [default: ") {
-        Some((help, default)) => format!("{help}. The default is {}", default.trim_end_matches([']', '.'])),
-        None if argument.get_action().takes_values() && !choices.is_empty() => {
-            format!("{help}: one of {}", choices.join(", "))
-        }
-        None => help,
-    }
+    let (help, default) = help.split_once("[default: ").unwrap_or((&help, ""));
+    let choices =
+        (argument.get_action().takes_values() && !choices.is_empty()).then(|| format!("One of {}", choices.join(", ")));
+    let default = (!default.is_empty()).then(|| format!("Default: {}", default.trim_end_matches([']', '.'])));
+    let help = Some(help.trim().trim_end_matches('.').to_owned()).filter(|help| !help.is_empty());
+    [help, choices, default].into_iter().flatten().collect::<Vec<_>>().join(". ")
 }

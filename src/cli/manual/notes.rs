@@ -65,6 +65,7 @@ pub const CONFIGURATION: &[Setting] = &[
     ("handoff.run.agent, .model, .effort, .permissions", "push pull", "Defaults for the options that go with `--run`"),
     ("handoff.agent.<name>.export, .import, .resume", "push pull resume", "Shell commands that carry and continue the conversation of any other agent"),
     ("remote.<name>.handoffRefs", "push pull auto", "Where handoffs rest on that remote in place of refs/handoff, for a host that accepts only branches"),
+    ("handoff.releaseUrl", "setup", "The folder that holds the release archives and SHA256SUMS, for a machine where this program does not run"),
     ("color.ui", "", "Whether messages are coloured; see git-config(1)"),
 ];
 
