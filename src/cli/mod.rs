@@ -2,7 +2,7 @@
 
 mod agents;
 mod commands;
-pub mod local_setup;
+mod local_setup;
 pub mod manual;
 mod output;
 mod short_help;

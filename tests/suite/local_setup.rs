@@ -32,7 +32,7 @@ impl Terminal {
     fn shows(&self, keys: &str, texts: &[&str]) -> String {
         self.tmux(&format!("send-keys C-u C-l {keys}"));
         let mut screen = String::new();
-        for _ in 0..600 {
+        for _ in 0..300 {
             screen = self.tmux("capture-pane -p");
             if texts.iter().all(|text| screen.contains(text)) {
                 return screen;

@@ -57,6 +57,7 @@ mod harness;
 #[cfg(debug_assertions)]
 mod interruptions;
 mod limits;
+mod local_setup;
 mod manual;
 mod pair;
 mod properties;

@@ -71,7 +71,7 @@ impl Command {
             Self::Park(command) => command.run(),
             Self::Log(command) => command.run(),
             Self::Pair(command) => command.run(),
-            Self::Setup(command) => command.run(ui),
+            Self::Setup(command) => command.run(),
             Self::Complete(command) => command.run(),
             Self::Serve(command) => command.run(),
         }

@@ -1,7 +1,7 @@
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use crate::{
-    cli::output::{Outcome, Ui},
+    cli::{local_setup, output::Outcome},
     flow::{install::Host, session},
 };
 
@@ -26,8 +26,8 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub fn run(self, _ui: &Ui) -> Result<Outcome> {
-        let Some(machine) = &self.machine else { bail!("name the machine to set up") };
+    pub fn run(self) -> Result<Outcome> {
+        let Some(machine) = &self.machine else { return local_setup::run(self.remove) };
         let (config, destination) = session::destination_from_anywhere(machine)?;
         let host = Host::of(&config, &destination)?;
         let report = if self.remove { host.remove(self.dry_run) } else { host.set_up(self.dry_run) };

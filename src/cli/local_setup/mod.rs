@@ -15,7 +15,7 @@ use serde_json::json;
 
 use super::{
     Global, manual,
-    output::{Outcome, Ui, columns},
+    output::{Outcome, columns},
 };
 use crate::{
     agent::{Agents, Environment, GuardState, Site},
@@ -63,7 +63,7 @@ impl Parts {
     }
 }
 
-pub fn run(_ui: &Ui, remove: bool) -> Result<Outcome> {
+pub fn run(remove: bool) -> Result<Outcome> {
     let agents = Agents::new(Site::new(Environment::current()?, &user::home()?, "git handoff setup"), Vec::new());
     if remove { uninstall(&agents) } else { install(&agents) }
 }
