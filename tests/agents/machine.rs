@@ -5,39 +5,35 @@ use std::{
     io::{BufRead, BufReader, Write},
     path::PathBuf,
     process::{Command, Stdio},
-    sync::Arc,
 };
 
 use anyhow::Result;
 use git_handoff::{
     agent::{Agents, Conversation, Environment, Found, Run, RunOptions, RunState, Site, Standing},
-    base::{id::Id, user::find_program},
+    base::id::Id,
 };
 use serde_json::{Value, json};
 
-use crate::stub::{REPLY, Stub};
-
-/// While this file is in a checkout, the guard refuses.
-pub const FENCE: &str = ".git/fenced";
+use crate::{
+    stub::{REPLY, Stub},
+    support::{self, Output, product_folder},
+};
 
 #[derive(Clone)]
 pub struct Machine {
     pub agent: &'static str,
+    pub shell: support::Machine,
     pub home: PathBuf,
     pub worktree: PathBuf,
     pub stub: Stub,
-    _folder: Arc<tempfile::TempDir>,
 }
 
 impl Machine {
-    pub fn new(agent: &'static str, checkout: &str) -> Self {
-        let folder = Arc::new(tempfile::tempdir().unwrap());
-        let home = folder.path().canonicalize().unwrap();
-        let machine = Self { agent, worktree: home.join(checkout), home, stub: Stub::start(), _folder: folder };
-        fs::create_dir_all(&machine.worktree).unwrap();
-        let init = "git init -q && git -c user.name=A -c user.email=a@example.com commit -q --allow-empty -m start";
-        assert!(machine.command("sh").args(["-c", init]).status().unwrap().success());
-        std::os::unix::fs::symlink(env::current_exe().unwrap(), machine.program()).unwrap();
+    pub fn new(agent: &'static str, shell: support::Machine) -> Self {
+        let mut machine =
+            Self { agent, home: shell.home.clone(), worktree: shell.folder.clone(), shell, stub: Stub::start() };
+        let variables = machine.variables().into_iter().map(|(name, value)| (name.into(), value));
+        machine.shell.environment.extend(variables);
         let (name, settings) = machine.settings();
         fs::create_dir_all(machine.home.join(name).parent().unwrap()).unwrap();
         fs::write(machine.home.join(name), settings).unwrap();
@@ -77,8 +73,7 @@ impl Machine {
     fn variables(&self) -> Vec<(&'static str, String)> {
         let prefix =
             env::var("GIT_HANDOFF_AGENTS").expect("GIT_HANDOFF_AGENTS names the folder given to .ci/install-agents");
-        let node = find_program("node").expect("node is on PATH");
-        let path = format!("{prefix}/node_modules/.bin:{}:/usr/bin:/bin", node.parent().unwrap().display());
+        let path = format!("{prefix}/node_modules/.bin:{}", self.shell.environment["PATH"]);
         let own: &[(&str, &str)] = match self.agent {
             "claude" => &[
                 ("ANTHROPIC_BASE_URL", &self.stub.url),
@@ -100,24 +95,21 @@ impl Machine {
             "pi" => &[("PI_OFFLINE", "1")],
             _ => &[("STUB_KEY", "dummy")],
         };
-        own.iter()
-            .map(|(name, value)| (*name, value.to_string()))
-            .chain([("PATH", path), ("HOME", self.home.display().to_string())])
-            .collect()
+        own.iter().map(|(name, value)| (*name, value.to_string())).chain([("PATH", path)]).collect()
     }
 
     pub fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(program);
-        command.env_clear().envs(self.variables()).current_dir(&self.worktree).stdin(Stdio::null());
+        let mut command = self.shell.command(program);
+        command.current_dir(&self.worktree).stdin(Stdio::null());
         command
     }
 
     pub fn program(&self) -> PathBuf {
-        self.home.join("git-handoff")
+        product_folder().join("git-handoff")
     }
 
     pub fn agents(&self) -> Agents {
-        self.agents_in(Environment::new(self.home.clone(), self.variables()))
+        self.agents_in(Environment::new(self.home.clone(), self.shell.environment.clone()))
     }
 
     pub fn agents_in(&self, environment: Environment) -> Agents {
@@ -130,7 +122,7 @@ impl Machine {
             "opencode" | "pi" => Some("stub/mock".into()),
             _ => None,
         };
-        // The trials run as their namespace's root, to whom Claude denies `full`; its settings allow Bash.
+        // The trials may run as root, to whom Claude denies `full`; its settings allow Bash.
         let permissions = Some(if self.agent == "claude" { "edit" } else { "full" }.into());
         RunOptions { agent: self.agent.into(), model, effort: None, permissions }
     }
@@ -152,14 +144,31 @@ impl Machine {
         Ok(folder)
     }
 
-    /// Takes a whole turn, checks that its tools ran in this checkout, and returns the last request to the model.
+    /// Takes a whole turn, and returns the last request to the model.
     pub fn turn(&self, conversation: Option<&Conversation>, prompt: &str) -> String {
-        let mark = self.worktree.join(".git/ran-here");
+        self.with_tool(|| {
+            let run = Run::follow(&self.start(conversation, prompt).unwrap(), &mut Vec::new()).unwrap();
+            assert_eq!((run.state, run.last_message.as_str()), (RunState::Done, REPLY));
+        })
+    }
+
+    /// Checks that the turn which `take` takes runs its tools in this checkout, and returns its last request.
+    pub fn with_tool(&self, take: impl FnOnce()) -> String {
         self.queue_shell("git config --file \"$PWD\"/.git/ran-here tools.ran true");
-        let run = Run::follow(&self.start(conversation, prompt).unwrap(), &mut Vec::new()).unwrap();
-        assert_eq!((run.state, run.last_message.as_str()), (RunState::Done, REPLY));
-        fs::remove_file(mark).expect("the tool ran in this checkout");
+        take();
+        fs::remove_file(self.worktree.join(".git/ran-here")).expect("the tool ran in this checkout");
         self.stub.requests().pop().unwrap()
+    }
+
+    /// Runs `git handoff <arguments> --run`, with the options that this agent needs.
+    pub fn handoff_and_run(&self, arguments: &str) -> Output {
+        let RunOptions { model, permissions, .. } = self.options();
+        let (model, permissions) = (model.unwrap_or_default(), permissions.unwrap());
+        self.shell.handoff(&format!("{arguments} --run --model '{model}' --permissions {permissions}"))
+    }
+
+    pub fn conversation(&self) -> Conversation {
+        self.agents().export(&self.found()).unwrap().conversation
     }
 
     pub fn found(&self) -> Found {
@@ -175,10 +184,7 @@ impl Machine {
         let saved = other.home.join("saved");
         git_handoff::base::durable::remove(&saved).unwrap();
         for standing in [expected, Standing::Same] {
-            assert_eq!(
-                there.install(&export.conversation, &export.files, expected == Standing::Conflict, &saved).unwrap(),
-                standing
-            );
+            assert_eq!(there.install(&export.conversation, &export.files, false, &saved).unwrap(), standing);
         }
         (export.conversation, export.files.len())
     }

@@ -4,6 +4,8 @@
 
 mod machine;
 mod stub;
+#[path = "../support/mod.rs"]
+mod support;
 mod trials;
 
 use std::{
@@ -14,42 +16,25 @@ use std::{
     thread,
 };
 
-use git_handoff::agent::{HookCall, supervise};
-
 const AGENTS: [&str; 5] = ["claude", "codex", "opencode", "gemini", "pi"];
 
 fn main() -> ExitCode {
     let words: Vec<String> = env::args().skip(1).collect();
-    match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        // This program stands in for the two hidden commands, so that the trials need no handoff.
-        ["supervise", folder] => supervise(folder.as_ref()).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS),
-        ["guard", agent] => guard(agent),
-        ["isolated", ref filters @ ..] => run_trials(filters),
-        _ => {
-            // The process namespace ends whatever a failed trial leaves running.
-            let mut unshare = Command::new("unshare");
-            unshare.args(["--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]);
-            panic!(
-                "cannot run unshare: {}",
-                unshare.arg(env::current_exe().unwrap()).arg("isolated").args(words).exec()
-            )
-        }
+    if let ["isolated", filters @ ..] = &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        return run_trials(filters);
     }
-}
-
-fn guard(agent: &str) -> ExitCode {
-    let call = HookCall::read(std::io::stdin());
-    if !call.cwd.as_ref().expect("the agent names its folder").join(machine::FENCE).exists() {
-        return ExitCode::SUCCESS;
+    let mut unshare = Command::new("unshare");
+    // Not as a pretended root, under which sshd cannot drop its privileges.
+    if !rustix::process::geteuid().is_root() {
+        unshare.args(["--map-current-user", "--keep-caps"]);
     }
-    let refusal = call.refusal(agent, "this lane was handed to desk");
-    print!("{}", refusal.stdout);
-    eprint!("{}", refusal.stderr);
-    refusal.status.into()
+    // The process namespace ends whatever a failed trial leaves running.
+    unshare.args(["--net", "--pid", "--fork", "--kill-child", "--mount-proc"]);
+    unshare.args(["sh", "-c", r#"ip link set lo up && exec setpriv --ambient-caps=-all "$@""#, "sh"]);
+    panic!("cannot run unshare: {}", unshare.arg(env::current_exe().unwrap()).arg("isolated").args(words).exec())
 }
 
 fn run_trials(filters: &[&str]) -> ExitCode {
-    assert!(Command::new("ip").args(["link", "set", "lo", "up"]).status().unwrap().success());
     let all = trials::ALL
         .iter()
         .flat_map(|(name, agents, trial)| agents.iter().map(move |agent| (format!("{agent}::{name}"), *agent, *trial)));

@@ -1,14 +1,16 @@
 use std::{fs, io::Write, thread, time::Duration};
 
 use git_handoff::{
-    agent::{Activity, Environment, GuardState, Origin, Run, RunOptions, RunState, Standing},
+    agent::{Activity, Environment, GuardState, Run, RunOptions, RunState, Standing},
     base::blocker::Stop,
 };
 use serde_json::json;
 
 use crate::{
     AGENTS,
-    machine::{FENCE, Machine},
+    machine::Machine,
+    stub::REPLY,
+    support::{Login, Route, Sshd, World},
 };
 
 type Trial = (&'static str, &'static [&'static str], fn(&'static str));
@@ -25,8 +27,17 @@ pub const ALL: [Trial; 9] = [
     ("unknown_model", &["opencode", "pi"], unknown_model),
 ];
 
-fn pair(agent: &'static str) -> (Machine, Machine) {
-    (Machine::new(agent, "src/app"), Machine::new(agent, "wörk/my app.2"))
+fn alone(agent: &'static str) -> Machine {
+    Machine::new(agent, World::new().laptop)
+}
+
+/// The desk has its checkout at another path, and a real sshd.
+fn pair(agent: &'static str) -> (Machine, Machine, Sshd) {
+    let World { laptop, desk, .. } = World::new();
+    desk.at_home().sh("mkdir wörk; mv src/app 'wörk/my app.2'");
+    let desk = Machine::new(agent, desk.at_home().at("wörk/my app.2"));
+    let sshd = Sshd::start(&desk.shell, &Login::default());
+    (Machine::new(agent, laptop), desk, sshd)
 }
 
 fn assert_holds(request: &str, present: &[&str], absent: &[&str]) {
@@ -35,36 +46,46 @@ fn assert_holds(request: &str, present: &[&str], absent: &[&str]) {
 }
 
 fn there_and_back(agent: &'static str) {
-    let (laptop, desk) = pair(agent);
+    let (laptop, desk, _sshd) = pair(agent);
     laptop.turn(None, "PROMPT-ONE");
-    assert!(!laptop.agents().activity(&laptop.found()).unwrap().is_busy());
-    desk.agents().check_run(&desk.options()).unwrap();
-    let (conversation, _) = laptop.hand_to(&desk, Standing::New);
-    assert_eq!(desk.found().id, conversation.id);
-    assert_holds(&desk.turn(Some(&conversation), "PROMPT-TWO"), &["PROMPT-ONE", "PROMPT-TWO"], &[]);
-    assert_eq!(desk.hand_to(&laptop, Standing::Extends).0.id, conversation.id);
-    assert_holds(&laptop.turn(Some(&conversation), "PROMPT-THREE"), &["PROMPT-ONE", "PROMPT-TWO", "PROMPT-THREE"], &[]);
-    let brief = laptop.agents().brief(&[laptop.found()], &Origin::default()).unwrap();
-    assert_holds(&brief, &["## Goal\nPROMPT-ONE", "- PROMPT-THREE", "tools.ran", "## Last reply\nnoted"], &[]);
+    let id = laptop.found().id;
+    let request = desk.with_tool(|| {
+        assert_eq!(laptop.handoff_and_run("push desk -m PROMPT-TWO").done().json()["conversations"][0]["id"], id);
+        laptop.shell.try_sh("git handoff attach desk").exits(0).mentions("tools.ran").mentions(REPLY);
+    });
+    assert_holds(&request, &["PROMPT-ONE", "PROMPT-TWO"], &["Handoff brief"]);
+    let status = laptop.shell.handoff("status desk").done().json();
+    let run = &status["remote"]["lanes"][0]["run"];
+    assert_eq!((&run["state"], &run["last_message"]), (&json!("done"), &json!(REPLY)));
+
+    let shown = laptop.shell.handoff("show desk").done().field("fingerprint");
+    let request = laptop.with_tool(|| {
+        laptop.handoff_and_run(&format!("pull desk --expect {shown}")).done();
+        laptop.shell.handoff("attach").done();
+    });
+    assert_holds(&request, &["PROMPT-ONE", "PROMPT-TWO", "Continue the task"], &["Handoff brief"]);
+    assert_eq!(laptop.found().id, id);
+    let brief = laptop.shell.git("handoff resume --print");
+    assert_holds(&brief, &["## Goal\nPROMPT-ONE", "- PROMPT-TWO", "tools.ran", "## Last reply\nnoted"], &[]);
 }
 
 fn conflict_and_undo(agent: &'static str) {
-    let (laptop, desk) = pair(agent);
+    let (laptop, desk, _sshd) = pair(agent);
     laptop.turn(None, "PROMPT-ONE");
-    let (conversation, _) = laptop.hand_to(&desk, Standing::New);
+    let conversation = laptop.conversation();
+    Route::Relay.hand(&laptop.shell, &desk.shell);
     desk.turn(Some(&conversation), "ON-DESK");
     laptop.turn(Some(&conversation), "ON-LAPTOP");
-    desk.hand_to(&laptop, Standing::Conflict);
+    laptop.shell.handoff("pull desk").conflicts(&[&conversation.conflict_name().to_string()]);
+    laptop.shell.handoff("pull desk --theirs").done();
     assert_holds(&laptop.turn(Some(&conversation), "next"), &["PROMPT-ONE", "ON-DESK"], &["ON-LAPTOP"]);
-    laptop.agents().restore(&laptop.home.join("saved")).unwrap();
+    laptop.shell.handoff("undo").done();
     assert_holds(&laptop.turn(Some(&conversation), "next"), &["PROMPT-ONE", "ON-LAPTOP"], &["ON-DESK"]);
-    desk.agents().restore(&desk.home.join("saved")).unwrap();
-    assert_eq!(desk.agents().find(&[], &[]).unwrap(), []);
 }
 
-/// The lane is fenced while a tool runs: the next tool call is refused, and then so is a prompt.
+/// `--stop` fences the lane while a tool runs: the next tool call is refused, and then so is a prompt.
 fn guard(agent: &'static str) {
-    let laptop = Machine::new(agent, "src/app");
+    let (laptop, desk, _sshd) = pair(agent);
     let agents = laptop.agents();
     agents.install_guard(agent, &laptop.program()).unwrap();
     if agent == "codex" {
@@ -79,22 +100,24 @@ fn guard(agent: &'static str) {
 
     fs::write(
         laptop.worktree.join("step"),
-        format!("env > seen; mv seen env; until test -e {FENCE}; do sleep 0.1; done"),
+        "env >.git/seen; mv .git/seen .git/env; until git handoff status | grep -q preparing; do sleep 0.1; done",
     )
     .unwrap();
     laptop.queue_shell("sh step");
     laptop.queue_shell("touch too-late");
     let run = laptop.start(None, "PROMPT-ONE").unwrap();
-    while !laptop.worktree.join("env").exists() {
+    while !laptop.worktree.join(".git/env").exists() {
         assert!(Run::read(&run).unwrap().unwrap().is_working());
         thread::sleep(Duration::from_millis(50));
     }
-    let (found, variables) = (laptop.found(), fs::read_to_string(laptop.worktree.join("env")).unwrap());
+    let (found, variables) = (laptop.found(), fs::read_to_string(laptop.worktree.join(".git/env")).unwrap());
     assert_eq!(agents.activity(&found).unwrap(), Activity::MidTurn);
     let in_tool = Environment::new(laptop.home.clone(), variables.lines().filter_map(|line| line.split_once('=')));
     assert!(laptop.agents_in(in_tool).is_caller(&found) && !agents.is_caller(&found));
 
-    fs::write(laptop.worktree.join(FENCE), "").unwrap();
+    laptop.shell.handoff("push desk").blocked("agent-busy");
+    laptop.shell.handoff("push desk --stop").done().never_mentions("guard");
+    assert_eq!(desk.found().id, found.id);
     Run::follow(&run, &mut Vec::new()).unwrap();
     assert!(!laptop.worktree.join("too-late").exists());
     assert!(!agents.activity(&found).unwrap().is_busy());
@@ -106,7 +129,7 @@ fn guard(agent: &'static str) {
 }
 
 fn subagent(agent: &'static str) {
-    let (laptop, desk) = pair(agent);
+    let (laptop, desk, _sshd) = pair(agent);
     let task = |kind| json!({ "description": "look", "prompt": "SUBTASK", "subagent_type": kind });
     match agent {
         "claude" => laptop.stub.queue("Agent", task("general-purpose")),
@@ -121,7 +144,7 @@ fn subagent(agent: &'static str) {
 }
 
 fn fork(agent: &'static str) {
-    let (laptop, desk) = pair(agent);
+    let (laptop, desk, _sshd) = pair(agent);
     laptop.turn(None, "PROMPT-ONE");
     let fork = laptop.ask_codex("thread/fork", json!({ "threadId": laptop.found().id }));
     let (conversation, files) = laptop.hand_to(&desk, Standing::New);
@@ -131,14 +154,14 @@ fn fork(agent: &'static str) {
 }
 
 fn unknown_model(agent: &'static str) {
-    let desk = Machine::new(agent, "app");
+    let desk = alone(agent);
     let options = RunOptions { model: Some("stub/absent".into()), ..desk.options() };
     assert!(Stop::of(&desk.agents().check_run(&options).unwrap_err()).has_code("run-model"));
 }
 
 /// Two clones under one home share the agent's files.
 fn second_clone(agent: &'static str) {
-    let first = Machine::new(agent, "src/app");
+    let first = alone(agent);
     let mut second = first.clone();
     second.worktree = first.home.join("other/app");
     assert!(first.command("git").args(["clone", "-q", "."]).arg(&second.worktree).status().unwrap().success());
@@ -151,7 +174,7 @@ fn second_clone(agent: &'static str) {
 }
 
 fn read_only(agent: &'static str) {
-    let desk = Machine::new(agent, "app");
+    let desk = alone(agent);
     if agent == "claude" {
         fs::remove_file(desk.home.join(".claude/settings.json")).unwrap();
     }
@@ -166,7 +189,7 @@ fn read_only(agent: &'static str) {
 }
 
 fn logged_out(agent: &'static str) {
-    let desk = Machine::new(agent, "app");
+    let desk = alone(agent);
     let path = desk
         .command("sh")
         .get_envs()
