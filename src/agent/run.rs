@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Agents, Conversation, RunOptions, process};
+use super::{Agents, Conversation, RunOptions, process, site::RUN_MARK};
 use crate::base::{bytes::Bytes, durable, interrupt};
 
 pub const ORDER: &str = "order.json";
@@ -131,7 +131,7 @@ impl Agents {
             command.envs(
                 turn.get_envs().filter(|(name, _)| !is_gits(name)).filter_map(|(name, value)| Some((name, value?))),
             );
-            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+            command.env(RUN_MARK, folder).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
             supervisor = Some(command.spawn().with_context(|| format!("cannot start {}", program.display()))?);
         }
         let started = Instant::now();
@@ -154,6 +154,11 @@ impl Agents {
             interrupt::check()?;
             std::thread::sleep(POLL);
         }
+    }
+
+    /// Whether the turn of the run in `folder` is running this command.
+    pub fn is_in_run(&self, folder: &Path) -> bool {
+        self.site.environment.get(RUN_MARK).is_some_and(|own| Path::new(own).file_name() == folder.file_name())
     }
 
     fn write_order(&self, options: &RunOptions, turn: &Command, prompt: &str, folder: &Path) -> Result<()> {

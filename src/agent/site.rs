@@ -26,9 +26,11 @@ const PROGRAM_FOLDERS: [&str; 8] = [
     "/opt/homebrew/bin",
     "/usr/local/bin",
 ];
+/// Names the folder of the run that a process belongs to.
+pub const RUN_MARK: &str = "GIT_HANDOFF_RUN";
 /// What agents set for their tools. An agent that we start is nobody's tool.
-const CALLER_MARKS: [&str; 6] =
-    ["CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID", "OPENCODE", "GEMINI_CLI", "PI_SESSION_ID"];
+const CALLER_MARKS: [&str; 7] =
+    [RUN_MARK, "CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID", "OPENCODE", "GEMINI_CLI", "PI_SESSION_ID"];
 
 /// The variables that decide where each agent keeps its files, and that its program is started with.
 #[derive(Clone)]

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{
     Options, Person,
     carrier::{self, Carrier, Fetched},
-    conversation::{WhenBusy, sequel, watch},
+    conversation::{WhenBusy, inbound, sequel, watch},
     message::Wanted,
     push::unknown,
     receive::{Gate, Reception, review::Review},
@@ -125,6 +125,7 @@ fn take(
     let taken = carrier.fetch(store, surveyed(store.repo)?, wanted, options).and_then(|fetched| match fetched {
         Fetched::Nothing(report) => Ok(*report),
         Fetched::Handoff(mut reception, from_source) => {
+            inbound::check_asked_for(&reception.handoff, carrier.destination(), options)?;
             check_consent(store, &mut reception, options, person)?;
             let mut report = land(store, carrier, *reception, options, person)?;
             report.notices.extend(from_source.notices);

@@ -1,7 +1,7 @@
 //! Agents at work: runs, waiting, stopping and guards.
 
 use crate::{
-    conversations_fixture::{ID, between, world},
+    conversations_fixture::{ID, between, world, world_without_agent},
     support::{Login, Machine, Route, Running, Sshd, World},
 };
 
@@ -27,6 +27,7 @@ fn a_run_outlives_the_connection_and_can_be_watched() {
     laptop.handoff("pull desk").blocked("agent-busy");
     laptop.handoff("show desk").done();
     desk.handoff("resume").blocked("agent-busy");
+    laptop.new_clone("spare").handoff(&format!("push desk --keep {RUN}")).blocked("agent-busy");
 
     let follower = laptop.start("sh -c 'echo $$ >~/follower; exec git-handoff attach desk >~/seen'");
     laptop.wait_until("grep -qs 'On it' ~/seen && test -s $desk/made.txt");
@@ -106,6 +107,15 @@ fn an_agent_can_hand_off_its_own_lane() {
     turn.wait().exits(0);
     laptop.wait_until("grep -q 'Handed main' .git/handoff/deferred.log");
     assert!(desk.transcript().contains("the turn of the run"));
+}
+
+#[test]
+fn a_run_of_any_agent_can_hand_its_lane_back() {
+    let World { laptop, desk, .. } = &world_without_agent();
+    desk.git("config handoff.agent.own.resume 'git handoff push laptop --wait && echo late >late.txt'");
+    laptop.handoff(&format!("push desk {RUN} --agent own")).done();
+    desk.wait_until("grep -qs 'Handed main' .git/handoff/deferred.log");
+    assert_eq!((laptop.lane_state("main"), laptop.read("late.txt")), ("here".into(), "late\n".into()));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::{
     sequel::Owed,
 };
 use crate::{
-    agent::{Agents, Conversation, Standing},
+    agent::{Activity, Agents, Conversation, Standing},
     base::{
         blocker::{AGAIN, Blocker, Blockers},
         bytes::Bytes,
@@ -19,6 +19,7 @@ use crate::{
     flow::Options,
     git::Repo,
     landing::plan::Resolution,
+    route::{Destination, Route},
     sidecar::{Handoff, invalid},
 };
 
@@ -40,6 +41,16 @@ pub struct Checked {
     pub owed: Owed,
     pub conflicts: Vec<Bytes>,
     pub notices: Vec<String>,
+}
+
+/// Skills act beyond the repository, and only a seal shows that unasked ones are the user's own.
+pub fn check_asked_for(handoff: &Handoff, source: &Destination, options: &Options) -> Result<()> {
+    let is_sealed = matches!(source.route, Route::Relay(_) | Route::File(_));
+    if is_sealed || options.agents.skills || cargo::attachments(handoff, SKILLS).next().is_none() {
+        return Ok(());
+    }
+    let title = format!("{} sent skills that were not asked for", source.name);
+    Err(Blocker::new("needs-confirmation", title, format!("{AGAIN} --with-skills")).into())
 }
 
 impl Inbound<'_> {
@@ -96,7 +107,17 @@ impl Inbound<'_> {
             Standing::Conflict if self.options.resolution != Resolution::Theirs => {
                 checked.conflicts.push(conversation.conflict_name());
             }
-            _ => checked.owed.conversations.push(conversation.clone()),
+            standing => {
+                let replaced = matches!(standing, Standing::Extends | Standing::Conflict);
+                let local = replaced.then(|| agents.local_copy(conversation)).transpose()?.flatten();
+                if local.map(|local| agents.activity(&local)).transpose()? == Some(Activity::Open) {
+                    checked.notices.push(format!(
+                        "Close the window that has the {} open: it will not show the new turns, and a prompt there forks it.",
+                        conversation.describe()
+                    ));
+                }
+                checked.owed.conversations.push(conversation.clone());
+            }
         }
         Ok(())
     }

@@ -98,7 +98,8 @@ impl Outbound {
             let title = format!("{} is in the middle of a turn", self.agents.label(&run.agent));
             let blocker = Blocker::new("agent-busy", title, format!("{AGAIN} --wait"))
                 .detail("--run started it, and `git handoff attach` follows it");
-            busy.push(Busy { agent: run.agent, blocker, is_caller: false, needs_answer: false });
+            let is_caller = self.run.as_deref().is_some_and(|folder| self.agents.is_in_run(folder));
+            busy.push(Busy { agent: run.agent, blocker, is_caller, needs_answer: false });
         }
         Ok(busy)
     }

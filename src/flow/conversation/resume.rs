@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{cargo, runs, sequel};
 use crate::{
-    agent::{Agents, Conversation, Resumption, Run, Standing, opening},
+    agent::{Agents, Conversation, Resumption, Standing, opening},
     base::{blocker::Blocker, durable, id::Id},
     custody::{
         lane::Lane,
@@ -47,12 +47,7 @@ pub fn resume(repo: &Repo, agent: Option<&str>) -> Result<Resumption> {
     if lane.tenure.is_fenced() {
         return Err(refusal(Refusal::Fenced, lane).into());
     }
-    let run = runs::folder_of_lane(repo, &store.state, lane).as_deref().map(Run::read).transpose()?.flatten();
-    if run.is_some_and(|run| run.is_working()) {
-        return Err(
-            Blocker::new("agent-busy", "the turn that --run started has not ended", "git handoff attach").into()
-        );
-    }
+    runs::check_ended(repo, &store.state, lane)?;
     sequel::finish(store, handoff.capsule.id, None)?;
     let (agents, came) = (super::agents(&repo.config, &repo.root)?, cargo::conversations(&handoff.capsule)?);
     let agent = agent.map_or_else(|| agents.likeliest(&came), Into::into);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{cargo, resume::extras, sequel};
 use crate::{
     agent::{Agents, Conversation, Run, RunOptions, opening},
-    base::{clock, durable, id::Id, progress},
+    base::{blocker::Blocker, clock, durable, id::Id, progress},
     custody::{
         lane::Lane,
         store::{State, Store},
@@ -38,6 +38,16 @@ fn handoff_with_run(repo: &Repo, state: &State, lane: &Lane) -> Option<Id> {
 
 pub(super) fn folder_of_lane(repo: &Repo, state: &State, lane: &Lane) -> Option<PathBuf> {
     handoff_with_run(repo, state, lane).map(|id| folder(repo, id))
+}
+
+/// Blocked while the lane's run is at work, since a second agent would share its worktree.
+pub fn check_ended(repo: &Repo, state: &State, lane: &Lane) -> Result<()> {
+    match folder_of_lane(repo, state, lane).as_deref().map(Run::read).transpose()?.flatten() {
+        Some(run) if run.is_working() => {
+            Err(Blocker::new("agent-busy", "the turn that --run started has not ended", "git handoff attach").into())
+        }
+        _ => Ok(()),
+    }
 }
 
 /// The run of a lane that is still here.

@@ -12,7 +12,10 @@ use crate::{
     custody::{lane::Lane, store::Store},
     flow::{
         Options,
-        conversation::inbound::{Checked, Inbound},
+        conversation::{
+            inbound::{Checked, Inbound},
+            runs,
+        },
     },
     git::{Oid, refs::branch_ref},
     landing::{draft::Draft, journal::Moves, observe::Goal, site::Site, view::View},
@@ -82,6 +85,9 @@ impl Reception {
             check_idle(&draft, base.or(stale), base.is_some(), is_fenced, &mut plan.blockers);
             plan.blockers.absorb(draft.check_writable())?;
             plan.drafts.push(draft);
+        }
+        if let Some(lane) = self.record(store).filter(|_| options.agents.run.is_some()) {
+            plan.blockers.absorb(runs::check_ended(top, &store.state, lane))?;
         }
         let (root, is_shared) = (self.unmade_worktree.as_ref().unwrap_or(&top.root), self.key.is_some());
         plan.agents =

@@ -12,6 +12,7 @@ use crate::{
     flow::{
         Options, Person,
         carrier::Carrier,
+        conversation::cargo,
         depart::{Outgoing, settle, subject},
         pair::{how_to_pair, key_for, key_name},
         report::Report,
@@ -174,13 +175,16 @@ impl RelayCarrier<'_> {
             .iter()
             .flat_map(|part| part.entries.iter().map(|entry| part.path().join(&entry.path)))
             .collect();
+        let conversations: String =
+            cargo::conversations(capsule)?.iter().map(|came| format!("\n  the {}", came.describe())).collect();
         let question = format!(
-            "This is the first handoff through {}. It will hold, sealed with your key, up to {}:\n  {}, and the changes to {}\n\
+            "This is the first handoff through {}. It will hold, sealed with your key, up to {}:\n  {}, and the changes to {}{}\n\
              It can see only the size, the time and the base commit. The other machine needs the key: `git handoff pair <machine>`.\nSend it?",
             self.destination.name,
             size(bytes),
             crate::base::text::count(capsule.tally.commits, "commit"),
             if paths.is_empty() { "no file".into() } else { some_of(&paths) },
+            conversations,
         );
         match person.confirm(&question) {
             Some(false) => Err(Blocker::new("needs-confirmation", "nothing was sent", format!("{AGAIN} --yes")).into()),
