@@ -46,6 +46,27 @@ fn a_conflict_inside_stops_the_whole_landing(route: Route) {
     assert_eq!(views(&desk), before);
 }
 
+/// The claim may have won, and then the new repository has the receiver's only copy of the submodule's work.
+#[cfg(debug_assertions)]
+#[test]
+fn a_missing_one_outlasts_a_claim_that_fails() {
+    let world = with_submodules();
+    let World { laptop, desk, .. } = &world;
+    desk.clone_again("");
+    laptop.sh(WORK);
+    world.save();
+    for n in 1.. {
+        let (output, point) = desk.handoff_failing_at(&format!("serve:{n}:kill"), "pull $laptop");
+        assert!(point.is_some(), "no point lies inside the claim");
+        if desk.lane_state("main") == "arriving" && laptop.lane_state("main") == "away" {
+            output.unknown();
+            desk.handoff("pull $laptop").done();
+            return assert_eq!(views(desk), views(laptop));
+        }
+        world.restore();
+    }
+}
+
 fn a_missing_one_is_made(route: Route) {
     let World { laptop, desk, .. } = with_submodules();
     desk.clone_again("");

@@ -95,7 +95,12 @@ impl Reception {
         let ready = Ready::new(store, &drafts, staged, terms)?;
         let nonce = match gate {
             Gate::Own(wait) => wait().map(|()| store.state.clone)?,
-            Gate::Claim { claim, nonce, ask } => self.claim(store, lane, claim, nonce, ask)?,
+            Gate::Claim { claim, nonce, ask } => self.claim(store, lane, claim, nonce, ask).inspect_err(|_| {
+                // A claim that is still open may have won, and is finished from what is stored here.
+                if store.state.lanes.get(&lane).is_some_and(|lane| lane.claim.is_some()) {
+                    made.keep();
+                }
+            })?,
         };
         if !self.is_borrowed(options) {
             store.state.verdicts.decide(subject(capsule), Verdict::Accepted { nonce });
