@@ -28,6 +28,16 @@ pub fn check_path(path: &Bytes, mode: Mode) -> Result<()> {
     Ok(())
 }
 
+/// A tree that Git would never make.
+#[derive(Debug)]
+pub struct UnsoundTree(String);
+
+impl std::fmt::Display for UnsoundTree {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Node {
     Item(Item),
@@ -64,7 +74,10 @@ impl<'r> Trees<'r> {
             let node =
                 Mode::from_bits(entry.mode.value().into()).map_or(Node::Tree(id), |mode| Node::Item(Item { mode, id }));
             let is_sound = !entry.filename.contains(&b'/') && listing.insert(entry.filename.into(), node).is_none();
-            ensure!(is_sound && !entry.filename.is_empty(), "the tree {tree} has a malformed or repeated name");
+            ensure!(
+                is_sound && !entry.filename.is_empty(),
+                UnsoundTree(format!("the tree {tree} has a malformed or repeated name"))
+            );
         }
         // Paths are looked up in order, so a tree that was read long ago is not needed again.
         if self.listings.len() > 4096 {
@@ -91,7 +104,10 @@ impl<'r> Trees<'r> {
             for name in old.keys().chain(new.keys()).filter(differs).collect::<BTreeSet<_>>() {
                 let path = folder.join(name);
                 seen += 1;
-                ensure!(path.len() <= LONGEST_PATH && seen <= MOST_PATHS, "a tree is too deep or too large at {path}");
+                ensure!(
+                    path.len() <= LONGEST_PATH && seen <= MOST_PATHS,
+                    UnsoundTree(format!("a tree is too deep or too large at {path}"))
+                );
                 let ((old_item, old_tree), (new_item, new_tree)) =
                     (split(old.get(name).copied()), split(new.get(name).copied()));
                 if old_tree != new_tree {

@@ -134,8 +134,8 @@ impl<'s> Draft<'s> {
     }
 }
 
-/// A new submodule must land where its parent will have a gitlink, and so through no symlink.
-fn check_way_to(site: &Site, earlier: &[Draft<'_>], vacated: &BTreeSet<PathBuf>) -> Result<()> {
+/// A submodule must land where its parent will have a gitlink, and so through no symlink and in no other repository.
+pub fn check_way_to(site: &Site, earlier: &[Draft<'_>], vacated: &BTreeSet<PathBuf>) -> Result<()> {
     let parent = earlier.iter().rfind(|draft| site.repo.root.starts_with(&draft.site.repo.root));
     let parent = parent.ok_or_else(|| anyhow::anyhow!("the submodule {} has no parent", site.folder))?;
     let path = Bytes::from(site.repo.root.strip_prefix(&parent.site.repo.root)?);

@@ -54,6 +54,7 @@ mod fast_forward;
 mod fence;
 mod file;
 mod harness;
+mod hostile;
 #[cfg(debug_assertions)]
 mod interruptions;
 mod limits;

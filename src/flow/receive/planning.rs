@@ -17,9 +17,15 @@ use crate::{
             runs,
         },
     },
-    git::{Oid, refs::branch_ref},
-    landing::{draft::Draft, journal::Moves, observe::Goal, site::Site, view::View},
-    sidecar::{Handoff, content::Contents, manifest::Snapshot, store},
+    git::{Oid, refs::branch_ref, tree::UnsoundTree},
+    landing::{
+        draft::{Draft, check_way_to},
+        journal::Moves,
+        observe::Goal,
+        site::Site,
+        view::View,
+    },
+    sidecar::{Handoff, content::Contents, invalid, manifest::Snapshot, store},
 };
 
 pub struct Plan<'s> {
@@ -80,7 +86,11 @@ impl Reception {
             let view =
                 |earlier: Option<&Snapshot>| earlier.map(|earlier| View::of(contents, earlier, None)).transpose();
             let goal = Goal { incoming: View::of(contents, snapshot, base)?, base: view(base)?, stale: view(stale)? };
-            let draft = Draft::new(site, goal, moves, options.resolution, &plan.drafts)?;
+            if !site.is_fresh && !site.folder.is_empty() {
+                check_way_to(site, &plan.drafts, &Default::default()).map_err(invalid)?;
+            }
+            let draft = Draft::new(site, goal, moves, options.resolution, &plan.drafts)
+                .map_err(|error| if error.is::<UnsoundTree>() { invalid(error) } else { error })?;
             let is_fenced = self.record(store).is_some_and(|lane| lane.tenure.fencing_id().is_some());
             check_idle(&draft, base.or(stale), base.is_some(), is_fenced, &mut plan.blockers);
             plan.blockers.absorb(draft.check_writable())?;
