@@ -151,7 +151,8 @@ pub struct Store<'r> {
     pub repo: &'r Repo,
     pub state: State,
     saved: Vec<u8>,
-    _lock: File,
+    /// Not empty while the state has been renamed into place and perhaps not flushed.
+    lock: File,
 }
 
 impl<'r> Store<'r> {
@@ -176,6 +177,11 @@ impl<'r> Store<'r> {
                 TryLockError::WouldBlock => std::thread::sleep(Duration::from_millis(5)),
             }
         }
+        if lock.metadata()?.len() > 0 {
+            // We are about to act on what the last command wrote, and a power cut must not take that back.
+            durable::flush(&folder)?;
+            lock.set_len(0)?;
+        }
         for file in [repo.git_dir.join("index"), repo.common_dir.join("config")] {
             GitLock::clear_stale(&file)?;
         }
@@ -185,7 +191,7 @@ impl<'r> Store<'r> {
             (state.clone, state.birthmark) = (Id::random(), birthmark);
         }
         let saved = durable::read_if_present(&folder.join("state.json"))?.unwrap_or_default();
-        let mut store = Self { repo, state, saved, _lock: lock };
+        let mut store = Self { repo, state, saved, lock };
         store.save()?;
         Ok(store)
     }
@@ -195,7 +201,9 @@ impl<'r> Store<'r> {
         let json = serde_json::to_vec(&self.state)?;
         let fences = fence::raise(self.repo, &self.state)?;
         if json != self.saved {
+            self.lock.set_len(1)?;
             durable::write(&self.repo.handoff_dir().join("state.json"), &json, 0o666)?;
+            self.lock.set_len(0)?;
             self.saved = json;
         }
         fences.lower_the_rest()

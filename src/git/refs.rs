@@ -123,15 +123,31 @@ impl Repo {
         };
         fail_point::reach("before refs move")?;
         let input: String = edits.iter().map(line).collect();
+        let set = edits.iter().filter(|(_, value)| value.is_some());
+        let folders = set.flat_map(|(name, _)| name.match_indices('/').map(|(at, _)| &name[..at]));
+        let is_there = |folder: &&str| self.ref_path(folder).is_dir();
+        let unmade: Vec<&str> = folders.filter(|folder| !is_there(folder)).collect();
         self.git().args(["update-ref", "--no-deref", "-m", reason, "-z", "--stdin"]).input(input).run()?;
+        // Only here is it known which folders Git has just made, and their names have to last too.
+        durable::flush_all(&self.ref_folders(unmade.into_iter().filter(is_there)))?;
         fail_point::reach("after refs move")
     }
 
     /// Git flushes a ref's content but not its name. These folders must be flushed for that.
     pub fn ref_folders<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Vec<std::path::PathBuf> {
-        let holders = names.into_iter().map(|name| durable::folder_of(&self.common_dir.join(name)).to_owned());
-        let all = holders.chain([self.git_dir.clone(), self.common_dir.join("reftable")]);
-        all.filter(|folder| folder.is_dir()).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+        let holders = |name| [durable::folder_of(&self.ref_path(name)).into(), self.ref_home(name).join("reftable")];
+        let all: std::collections::BTreeSet<std::path::PathBuf> = names.into_iter().flat_map(holders).collect();
+        all.into_iter().filter(|folder| folder.is_dir()).collect()
+    }
+
+    /// Each worktree has its own HEAD, and its own refs for a bisect or a rebase.
+    fn ref_home(&self, name: &str) -> &std::path::Path {
+        let is_shared = name.starts_with("refs/") && !matches!(name.split('/').nth(1), Some("bisect" | "rewritten"));
+        if is_shared { &self.common_dir } else { &self.git_dir }
+    }
+
+    fn ref_path(&self, name: &str) -> std::path::PathBuf {
+        self.ref_home(name).join(name)
     }
 
     /// Moves a branch that no worktree has, only if it is still at `from`.
@@ -146,7 +162,7 @@ impl Repo {
     }
 
     fn ref_lock(&self, name: &str) -> std::path::PathBuf {
-        if name.starts_with("refs/") { &self.common_dir } else { &self.git_dir }.join(format!("{name}.lock"))
+        self.ref_path(name).with_added_extension("lock")
     }
 
     pub fn check_ref_unlocked(&self, name: &str) -> Result<()> {

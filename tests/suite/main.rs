@@ -53,6 +53,7 @@ mod fail_points;
 mod fast_forward;
 mod fence;
 mod file;
+mod flushes;
 mod harness;
 mod hostile;
 #[cfg(debug_assertions)]

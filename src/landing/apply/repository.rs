@@ -76,11 +76,16 @@ pub fn apply_moves(repo: &Repo, moves: &Moves, is_resumed: bool) -> Result<()> {
     };
     repo.edit_config(&moves.config.iter().map(edit).collect::<Vec<_>>())?;
     apply_stashes(repo, moves)?;
+    if !moves.stashes.after.is_empty() {
+        // The list of stashes is a reflog, which Git never flushes.
+        let list = ["logs/refs/stash", "logs/refs"].map(|name| repo.common_dir.join(name));
+        written.extend(list.into_iter().filter(|path| path.exists()).chain(repo.ref_folders(["refs/stash"])));
+    }
     if moved_head {
         written.push(repo.git_dir.join("HEAD"));
     }
     if !refs.is_empty() || !written.is_empty() || is_resumed {
-        written.extend(repo.ref_folders(refs.iter().map(|(name, _)| name.as_str())));
+        written.extend(repo.ref_folders(refs.iter().map(|(name, _)| name.as_str()).chain(["HEAD"])));
     }
     durable::flush_all(&written)
 }
