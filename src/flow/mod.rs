@@ -9,7 +9,7 @@ pub mod fast_forward;
 mod finished;
 pub mod install;
 mod lanes;
-mod message;
+pub mod message;
 pub mod pair;
 pub mod park;
 pub mod pull;
