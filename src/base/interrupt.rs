@@ -20,6 +20,11 @@ pub fn install() -> io::Result<()> {
     Ok(())
 }
 
+/// As if Ctrl-C had been pressed.
+pub fn request() {
+    REQUESTED.store(true, Ordering::Relaxed);
+}
+
 pub fn requested() -> bool {
     REQUESTED.load(Ordering::Relaxed)
 }

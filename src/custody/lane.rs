@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::tenure::{Arrival, Custody, Tenure};
 use crate::{
-    base::{bytes::Bytes, digest::Digest, id::Id, text::shell_word},
+    base::{bytes::Bytes, id::Id, text::shell_word},
     git::Oid,
     sidecar::capsule::{Link, Position, lane_name},
 };
@@ -76,8 +76,6 @@ pub struct Standby {
     pub reference: String,
     /// The newest last. An earlier one stays until its replacement is known to have arrived.
     pub links: Vec<Link>,
-    /// Of the newest, once it has arrived.
-    pub fingerprint: Option<Digest>,
 }
 
 impl Lane {

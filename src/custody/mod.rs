@@ -1,5 +1,6 @@
 //! Who may commit on a lane: the states and their transitions, their durable store, and the hooks that enforce them.
 
+pub mod background;
 pub mod fence;
 mod hooks;
 pub mod lane;

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{fence, lane::Lane, verdict::Verdicts};
+use super::{background, fence, lane::Lane, verdict::Verdicts};
 use crate::{
     base::{
         blocker::{AGAIN, Blocker},
@@ -25,6 +25,8 @@ use crate::{
 
 const FORMAT: u32 = 1;
 const PATIENCE: Duration = Duration::from_secs(5);
+/// Scheduled work gives way at its next safe point, which a long scan may put off.
+const WAIT_FOR_BACKGROUND: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct State {
@@ -170,6 +172,11 @@ impl<'r> Store<'r> {
             interrupt::check()?;
             match error {
                 TryLockError::Error(error) => return Err(error).context("cannot lock .git/handoff/lock"),
+                TryLockError::WouldBlock
+                    if !patience.is_zero() && began.elapsed() < WAIT_FOR_BACKGROUND && background::dismiss(repo) =>
+                {
+                    std::thread::sleep(Duration::from_millis(5));
+                }
                 TryLockError::WouldBlock if began.elapsed() >= patience => {
                     let title = format!("another git handoff is at work in {}", repo.root.display());
                     return Err(Blocker::new("busy", title, AGAIN).detail("Let it end first.").into());

@@ -1,15 +1,21 @@
 //! Names what was edited on a fenced lane after it was sent.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fs::File};
 
 use anyhow::Result;
 
-use super::lanes::Place;
+use super::{Options, conversation::outbound::Outbound, lanes::Place};
 use crate::{
-    base::bytes::Bytes,
-    sidecar::{Handoff, manifest::Entry},
+    base::{bytes::Bytes, digest::Digest},
+    custody::store::State,
+    sidecar::{
+        Handoff,
+        limits::Limits,
+        manifest::{Entry, Snapshot},
+    },
     snapshot::{
-        scan::{self, Wishes},
+        capture::AttachedFile,
+        scan::{self, Scan, Wishes},
         worktree::raw_id,
     },
 };
@@ -18,10 +24,43 @@ pub fn edited_since(place: &Place, sent: &Handoff) -> Result<Vec<Bytes>> {
     if !place.is_checked_out {
         return Ok(Vec::new());
     }
-    let now = scan::scan(
-        &place.repo,
-        &Wishes { include: &[], stashes: false, previous: Some(&sent.manifest), number: 0, oldest_copy: 0 },
-    )?;
+    edited_in(&rescan(place, sent, &Options::default())?, sent)
+}
+
+/// Whether sending the lane again would send the same work. Nothing is stored to find out.
+pub fn is_as_sent(place: &Place, state: &State, sent: &Handoff, options: &Options) -> Result<bool> {
+    let now = match (&place.position.branch, place.is_checked_out) {
+        (Some(branch), false) => scan::scan_branch(&place.repo, branch)?,
+        _ => rescan(place, sent, options)?,
+    };
+    let stands_alike = |(now, then): (&Snapshot, &Snapshot)| {
+        (now.path(), &now.position, &now.operation) == (then.path(), &then.position, &then.operation)
+            && (!options.stash || now.stashes == then.stashes)
+    };
+    Ok(now.parts.len() == sent.manifest.snapshots.len()
+        && now.parts.iter().map(|part| &part.snapshot).zip(&sent.manifest.snapshots).all(stands_alike)
+        && edited_in(&now, sent)?.is_empty()
+        && has_same_conversations(place, state, &now, sent, options)?)
+}
+
+fn has_same_conversations(place: &Place, state: &State, now: &Scan, sent: &Handoff, options: &Options) -> Result<bool> {
+    let agents = Outbound::new(place, state, options)?;
+    let packed = agents.pack(place, sent.capsule.lane, Some(now), Limits::of(&place.repo.config, true)?)?;
+    let is_same = |file: &AttachedFile| {
+        let then = sent.manifest.attachments.iter().find(|then| (&then.group, &then.name) == (&file.group, &file.name));
+        then.is_some_and(|then| File::open(&file.source).and_then(Digest::of_reader).ok() == Some(then.content.sha256))
+    };
+    Ok(packed.conversations == sent.capsule.conversations
+        && packed.attached.len() == sent.manifest.attachments.len()
+        && packed.attached.iter().all(is_same))
+}
+
+fn rescan(place: &Place, sent: &Handoff, options: &Options) -> Result<Scan> {
+    let (include, stashes, previous) = (&options.include, options.stash, Some(&sent.manifest));
+    scan::scan(&place.repo, &Wishes { include, stashes, previous, number: 0, oldest_copy: 0 })
+}
+
+fn edited_in(now: &Scan, sent: &Handoff) -> Result<Vec<Bytes>> {
     let mut edited = BTreeSet::new();
     for (part, repo) in now.parts.iter().zip(&now.repos) {
         let (now, folder) = (&part.snapshot, part.snapshot.path());

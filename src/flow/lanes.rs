@@ -4,7 +4,12 @@ use anyhow::Result;
 
 use super::message::Wanted;
 use crate::{
-    base::{blocker::Blocker, id::Id, text::shell_word},
+    base::{
+        blocker::{Blocker, Stop},
+        bytes::Bytes,
+        id::Id,
+        text::shell_word,
+    },
     custody::{
         lane::Lane,
         store::State,
@@ -76,6 +81,16 @@ impl Place {
 
     pub fn lane(&self, state: &State) -> Option<Id> {
         state.lane_at(&self.repo, &self.position)
+    }
+
+    /// Makes the fixes in `error` work from the worktree `here`, where that is not this lane's.
+    pub fn locate_fixes(&self, here: &Repo, error: anyhow::Error) -> anyhow::Error {
+        if !error.is::<Stop>() || self.repo.root == here.root {
+            return error;
+        }
+        let root = shell_word(Bytes::from(self.repo.root.as_path()));
+        let located = |fix: &str| if fix.starts_with("git ") { format!("cd {root} && {fix}") } else { fix.into() };
+        Stop::of(&error).relocate_fixes(located).into()
     }
 
     /// Whether it has anything that a remote lacks.

@@ -1,5 +1,6 @@
 //! What each command does, written once for every route. Nothing here prints.
 
+pub mod auto;
 mod carrier;
 pub mod checkout;
 pub mod conversation;
@@ -12,6 +13,7 @@ mod lanes;
 pub mod message;
 pub mod pair;
 pub mod park;
+pub mod prompt;
 pub mod pull;
 pub mod push;
 mod receive;
@@ -19,6 +21,7 @@ pub mod release;
 pub mod report;
 pub mod serve;
 pub mod session;
+mod standby;
 pub mod status;
 pub mod undo;
 

@@ -12,14 +12,25 @@ use super::{
     report::Report,
 };
 use crate::{
-    base::{id::Id, text::shell_word},
+    base::{
+        bytes::Bytes,
+        id::Id,
+        text::{shell_word, some_of},
+    },
     custody::{lane::Lane, store::Store},
     git::config::Config,
     route::{Destination, Route},
-    sidecar::key::{DEFAULT, Key},
+    sidecar::{
+        Handoff,
+        key::{self, DEFAULT, Key},
+    },
 };
 
 pub(super) fn key_name<'a>(lane: Option<&'a Lane>, options: &'a Options) -> &'a str {
+    // A colleague who shares the lane's key is to see only what is pushed on purpose.
+    if options.standby {
+        return DEFAULT;
+    }
     // A handoff that is on offer stays under the key that sealed it.
     let given = options.key.as_deref().filter(|_| lane.is_none_or(|lane| lane.tenure.fencing_id().is_none()));
     given.or(lane.and_then(|lane| lane.key.as_deref())).unwrap_or(DEFAULT)
@@ -32,6 +43,36 @@ pub(super) fn key_for(store: &mut Store<'_>, lane: Id, options: &Options) -> Res
     let key = Key::load_or_make(&name)?;
     store.lane(lane).key = Some(key.name.clone()).filter(|name| name != DEFAULT);
     Ok((key, is_new))
+}
+
+/// The key that a relay's ref is named by, if this user has it.
+pub(super) fn key_of_reference(reference: &str) -> Result<Option<Key>> {
+    Ok(Key::all()?.into_iter().find(|key| reference.starts_with(&key.tag("key"))))
+}
+
+/// A lane remembers a shared key, so each push under one says so, and names the private files that it carries.
+pub(super) fn who_can_read(key: &Key, handoff: &Handoff) -> Option<String> {
+    (key.name != DEFAULT).then(|| {
+        let private: Vec<_> = (handoff.manifest.snapshots.iter())
+            .flat_map(|part| {
+                let entries = part.entries.iter().filter(|entry| entry.carried().is_some_and(|file| file.private));
+                entries.map(|entry| part.path().join(&entry.path))
+            })
+            .collect();
+        let with = if private.is_empty() { String::new() } else { format!(", {} included", some_of(&private)) };
+        format!("Whoever has the key {} can read it{with}. A push with --key default is for you alone.", key.name)
+    })
+}
+
+/// For a key that `sender` shares, and that here may seal everything.
+pub(super) fn warn_if_default(key: &Key, sender: &str) -> Result<Option<String>> {
+    let [own, apart] = [key::path(DEFAULT)?, key::path("shared")?].map(|path| shell_word(Bytes::from(path.as_path())));
+    Ok((key.name == DEFAULT).then(|| {
+        format!(
+            "{sender} shares this key, but here it is the default one, which seals all your handoffs and standby copies.\n\
+             To keep those private: mv -i {own} {apart}, and send this lane with --key shared."
+        )
+    }))
 }
 
 pub(super) fn how_to_pair(key: &Key) -> String {

@@ -84,7 +84,10 @@ pub fn pull_all(
                 &Options { worktree: options.worktree || is_taken, ..options.clone() },
                 person,
             );
-            outcomes.push((wanted.branch, outcome.map_err(|error| carrier.explain(error))));
+            outcomes.push((
+                wanted.branch,
+                outcome.map_err(|error| carrier::name_peer(carrier.explain(error), carrier.destination())),
+            ));
         }
         Ok(outcomes)
     })
@@ -223,7 +226,8 @@ fn finish_claims(
         let options =
             &Options { keep: false, as_branch: options.as_branch.clone().or(lane.branch.clone()), ..options.clone() };
         carrier.resume_claim(claim, &lane)?;
-        let reception = Reception::open(store, surveyed(store.repo)?, handoff, options, lane.key.clone())?;
+        let key = claim.reference.as_deref().map(super::pair::key_of_reference).transpose()?.flatten();
+        let reception = Reception::open(store, surveyed(store.repo)?, handoff, options, key.map(|key| key.name))?;
         match land(store, carrier, reception, options, person) {
             Err(error) if Stop::of(&error).has_code("already-accepted") => {}
             other => reports.push(other?),

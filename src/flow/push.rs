@@ -11,6 +11,7 @@ use super::{
     lanes::{self, Place},
     report::{LaneOutcome, Report},
     session::route_changed,
+    standby::{self, Copied},
 };
 use crate::{
     base::{blocker::Stop, interrupt},
@@ -26,11 +27,19 @@ use crate::{
 };
 
 pub fn push(repo: &Repo, destination: Destination, options: &Options, person: &dyn Person) -> Result<Report> {
+    if options.standby {
+        return standby::copy(repo, destination, options);
+    }
     if let Some(deferred) = watch::before_push(repo, &destination, false, options)? {
         return Ok(deferred);
     }
     carrier::with(repo, destination, options, true, |session, carrier| {
-        send(&mut session.store, carrier, &Place::of(repo)?, options, person)
+        let (store, place) = (&mut session.store, Place::of(repo)?);
+        let copied = Copied::check(store, std::slice::from_ref(&place))?;
+        if let Some(refusal) = copied.refusal(store, &place) {
+            return Err(refusal);
+        }
+        send(store, carrier, &place, options, person).map(|report| copied.withdraw(store, &place, report))
     })
 }
 
@@ -41,34 +50,39 @@ pub fn push_all(
     options: &Options,
     person: &dyn Person,
 ) -> Result<Vec<LaneOutcome>> {
+    if options.standby {
+        return standby::copy_all(repo, destination, options);
+    }
     if let Some(deferred) = watch::before_push(repo, &destination, true, options)? {
         return Ok(vec![(deferred.branch.clone(), Ok(deferred))]);
     }
     carrier::with(repo, destination, options, true, |session, carrier| {
         let store = &mut session.store;
+        let (mut outcomes, places) = (Vec::new(), lanes::all_places(repo, &store.state)?);
+        let copied = Copied::check(store, &places)?;
+        let taken: Vec<_> = places.iter().map(|place| copied.refusal(store, place)).collect();
         carrier.begin_many(store, options)?;
-        let mut outcomes = Vec::new();
-        for place in lanes::all_places(repo, &store.state)? {
+        for (place, taken) in places.iter().zip(taken) {
             interrupt::check()?;
-            let lane = place.lane(&store.state).map(|id| &store.state.lanes[&id]);
-            let is_unfinished = lane.is_some_and(|lane| {
-                !matches!(lane.tenure.custody, Custody::Here | Custody::Away { .. }) && !options.standby
-            });
-            // Its run may not have been started yet.
-            let is_unfinished = is_unfinished
-                || lane.is_some_and(|lane| {
-                    options.agents.run.is_some()
-                        && lane.tenure.is_fenced()
-                        && carrier.destination().is(lane.peer.as_ref())
-                });
-            let has_copy = lane.is_some_and(|lane| options.standby && lane.standby.is_some());
-            let is_held = !lane.is_some_and(|lane| lane.tenure.is_fenced());
-            if is_unfinished || (is_held && (has_copy || place.has_work()?)) {
-                // Each lane gets a worktree of its own there, as it has here.
-                let worktree = options.worktree || !place.repo.worktree_name().is_empty() || !place.is_checked_out;
-                let outcome = send(store, carrier, &place, &Options { worktree, ..options.clone() }, person);
-                outcomes.push((place.position.branch, outcome.map_err(|error| carrier.explain(error))));
-            }
+            let is_due = match place.lane(&store.state).map(|id| &store.state.lanes[&id]) {
+                Some(lane) if lane.tenure.is_fenced() => {
+                    // Its run may not have been started yet.
+                    let may_run = options.agents.run.is_some() && carrier.destination().is(lane.peer.as_ref());
+                    Ok(may_run || !matches!(lane.tenure.custody, Custody::Here | Custody::Away { .. }))
+                }
+                _ => place.has_work(),
+            };
+            // Each lane gets a worktree of its own there, as it has here.
+            let worktree = options.worktree || !place.repo.worktree_name().is_empty() || !place.is_checked_out;
+            let outcome = match (taken, is_due) {
+                (None, Ok(false)) => continue,
+                (Some(error), _) | (_, Err(error)) => Err(error),
+                (None, Ok(true)) => send(store, carrier, place, &Options { worktree, ..options.clone() }, person)
+                    .map(|report| copied.withdraw(store, place, report)),
+            };
+            let explained =
+                |error| place.locate_fixes(repo, carrier::name_peer(carrier.explain(error), carrier.destination()));
+            outcomes.push((place.position.branch.clone(), outcome.map_err(explained)));
         }
         Ok(outcomes)
     })
@@ -106,7 +120,7 @@ fn hand_over(
         let outgoing = departure.capture(store, place, options, carrier.limits()?)?;
         let report = carrier.offer(store, &outgoing, options, person)?;
         let capsule = &outgoing.handoff.capsule;
-        if !options.dry_run && capsule.kind != Kind::Standby {
+        if !options.dry_run {
             let event = if capsule.kind == Kind::Copy { "copied" } else { "sent" };
             log::record(store.repo, &store.state.lanes[&departure.lane], Some(capsule.id), event, &capsule.note);
         }

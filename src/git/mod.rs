@@ -12,6 +12,7 @@ mod process;
 pub mod refs;
 mod repo;
 pub mod status;
+mod tidy;
 pub mod transport;
 pub mod tree;
 pub mod url;

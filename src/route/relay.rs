@@ -55,6 +55,9 @@ pub struct Record {
     nonce: Id,
     pub time: u64,
     pub slot: Slot,
+    /// Its writer keeps this key apart from their own, for sharing.
+    #[serde(default)]
+    pub is_shared: bool,
     /// Of the handoff that waits.
     pub capsule: Option<Capsule>,
 }
@@ -163,6 +166,11 @@ impl<'r> Relay<'r> {
             .collect())
     }
 
+    /// Makes our copy of a ref say what we have just made the relay's say.
+    pub fn remember(&self, reference: &str, commit: Option<Oid>) -> Result<()> {
+        self.repo.update_refs(&[(format!("{}lanes/{reference}", self.mirror), commit)], "handoff")
+    }
+
     fn blob(&self, commit: Oid, name: &str) -> Result<Option<Oid>> {
         let mut trees = Trees::new(self.repo);
         let tree = trees.of_commit(Some(commit))?;
@@ -223,6 +231,7 @@ impl<'r> Relay<'r> {
             nonce: Id::random(),
             time: clock::now(),
             slot,
+            is_shared: key.name != crate::sidecar::key::DEFAULT,
             capsule: None,
         };
         let mut parents: &[Oid] = &[];

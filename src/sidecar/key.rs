@@ -35,7 +35,7 @@ pub fn is_valid_name(name: &str) -> bool {
     name.starts_with(char::is_alphanumeric) && name.len() <= 64 && name.chars().all(is_plain)
 }
 
-fn path(name: &str) -> Result<PathBuf> {
+pub fn path(name: &str) -> Result<PathBuf> {
     anyhow::ensure!(is_valid_name(name), "{name:?} cannot name a key: use letters, digits, '-', '_', '.' and '@'");
     Ok(folder()?.join(name.to_lowercase()))
 }
@@ -73,7 +73,8 @@ impl Key {
         }
     }
 
-    fn load_stored(name: &str) -> Result<Option<Self>> {
+    /// Whatever `GIT_HANDOFF_KEY` says.
+    pub fn load_stored(name: &str) -> Result<Option<Self>> {
         let path = path(name)?;
         let code = durable::read_if_present(&path)?;
         code.map(|code| Self::from_code(name, &String::from_utf8_lossy(&code), &path.display().to_string())).transpose()

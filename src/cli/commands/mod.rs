@@ -1,11 +1,13 @@
 mod abort;
 mod attach;
+mod auto;
 mod complete;
 mod ff;
 mod guard;
 mod log;
 mod pair;
 mod park;
+mod prompt;
 mod pull;
 mod push;
 mod release;
@@ -37,6 +39,8 @@ pub enum Command {
     Log(log::Log),
     Pair(pair::Pair),
     Setup(setup::Setup),
+    Auto(auto::Auto),
+    Prompt(prompt::Prompt),
     #[command(hide = true)]
     Serve(serve::Serve),
     #[command(hide = true)]
@@ -73,6 +77,8 @@ impl Command {
             Self::Pair(command) => command.run(),
             Self::Setup(command) => command.run(),
             Self::Complete(command) => command.run(),
+            Self::Auto(command) => command.run(ui),
+            Self::Prompt(command) => Ok(command.run()),
             Self::Serve(command) => command.run(),
         }
     }

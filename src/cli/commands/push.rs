@@ -32,7 +32,7 @@ pub struct Push {
     #[command(flatten)]
     transfer: Transfer,
     /// Leave a copy on a relay without fencing, for the day that you forget to push
-    #[arg(long, conflicts_with = "keep", hide_short_help = true)]
+    #[arg(long, conflicts_with_all = ["keep", "key"], hide_short_help = true)]
     standby: bool,
     /// Include all history, for a clone that cannot reach origin
     #[arg(long, hide_short_help = true)]
@@ -56,7 +56,7 @@ impl Push {
         if self.transfer.all {
             let send = |to| push::push_all(&repo, to, &options, ui);
             let outcomes = install::offering(&repo.config, &destination, &options, ui, send)?;
-            return Ok(handoff::table(ui, outcomes, options.dry_run, "sent"));
+            return Ok(handoff::table(ui, outcomes, options.dry_run, if options.standby { "copied" } else { "sent" }));
         }
         let send = |to| push::push(&repo, to, &options, ui);
         let report = install::offering(&repo.config, &destination, &options, ui, send)?;

@@ -7,6 +7,7 @@ use crate::{
     },
     cli::output::{Outcome, columns, run},
     flow::{
+        auto::{self, Health},
         session,
         status::{self, LaneStatus, Remote},
     },
@@ -33,6 +34,8 @@ impl Status {
         let mut lines = status.resumed.as_ref().map(|report| Outcome::of(report).lines).unwrap_or_default();
         lines.extend(table(&status.lanes, true));
         lines.extend(status.remote.iter().flat_map(remote));
+        let auto = auto::health(&repo)?;
+        lines.extend(auto.iter().flat_map(schedule));
         let is_idle = |lane: &LaneStatus| lane.current && lane.state == "here";
         if let Some(lane) = status.lanes.iter().find(|lane| is_idle(lane)).filter(|_| status.remote.is_none()) {
             let known = lane.peer.as_ref().filter(|_| {
@@ -40,7 +43,9 @@ impl Status {
             });
             lines.push(format!("Hand it off with: git handoff push {}", known.map_or("<where>".into(), shell_word)));
         }
-        Ok(Outcome::new(serde_json::to_value(&status)?, lines).always_shown())
+        let mut json = serde_json::to_value(&status)?;
+        json["auto"] = serde_json::to_value(auto)?;
+        Ok(Outcome::new(json, lines).always_shown())
     }
 }
 
@@ -71,6 +76,18 @@ fn table(lanes: &[LaneStatus], is_local: bool) -> Vec<String> {
         [vec![line], lane.run.as_ref().map(run::lines).unwrap_or_default()].concat()
     };
     columns(lanes.iter().map(row).collect()).into_iter().zip(lanes).flat_map(with_run).collect()
+}
+
+fn schedule(health: &Health) -> Vec<String> {
+    let Some(failure) = &health.failure else {
+        return vec![format!("Standby copies go to {} every five minutes.", health.relay)];
+    };
+    let since = if failure.since == 0 { String::new() } else { format!(" (first {})", clock::ago(failure.since)) };
+    vec![
+        format!("Standby copies to {} are failing{since}:", health.relay),
+        format!("  {}", failure.cause),
+        format!("  next: {}", failure.fix),
+    ]
 }
 
 fn remote(remote: &Remote) -> Vec<String> {

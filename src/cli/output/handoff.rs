@@ -129,12 +129,18 @@ pub fn table(ui: &Ui, outcomes: Vec<LaneOutcome>, dry_run: bool, verb: &str) -> 
                     "unchanged".into()
                 } else if report.is_deferred {
                     "deferred".into()
+                } else if report.handoff.is_none() {
+                    "done".into()
                 } else {
                     format!("{}{verb}", if dry_run { "would be " } else { "" })
                 };
+                let note = report.handoff.iter().filter(|_| verb == "taken").flat_map(|handoff| {
+                    handoff.note.lines().map(|line| format!("note from {}: {line}", handoff.sender))
+                });
                 let left = report.handoff.iter().flat_map(|handoff| left_behind(handoff, "behind"));
                 notes.extend(
-                    left.chain(path_lines(&report))
+                    note.chain(left)
+                        .chain(path_lines(&report))
                         .chain(report.notices.clone())
                         .chain(report.run.as_ref().map(run::state))
                         .map(|line| format!("{name}: {}", line.trim_start())),

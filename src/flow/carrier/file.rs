@@ -49,8 +49,7 @@ impl Carrier for FileCarrier<'_> {
         Limits::of(&self.repo.config, false)
     }
 
-    fn begin_offer(&mut self, store: &Store<'_>, _: &Place, lane: Id, options: &Options) -> Result<()> {
-        anyhow::ensure!(!options.standby, "a standby copy needs a relay, not a file");
+    fn begin_offer(&mut self, store: &Store<'_>, _: &Place, lane: Id, _: &Options) -> Result<()> {
         let on_offer = store.state.lanes.get(&lane).and_then(|lane| lane.tenure.fencing_id());
         if self.path.symlink_metadata().is_ok()
             && !on_offer.is_some_and(|id| self.capsule().is_ok_and(|found| found.id == id))

@@ -267,10 +267,6 @@ impl Carrier for Machine<'_> {
         options: &Options,
         _: &dyn Person,
     ) -> Result<Report> {
-        if options.standby {
-            self.greeting()?;
-            bail!("a standby copy needs a relay, and {} is a machine", self.destination.name);
-        }
         self.deliver(store, outgoing, options, Intent::Land)
     }
 

@@ -5,10 +5,17 @@ pub mod machine;
 mod relay;
 
 use anyhow::Result;
+pub use relay::watch::{check_copies, withdraw_copies};
 
 use super::{
-    Options, Person, depart::Outgoing, lanes::Place, message::Wanted, receive::Reception, report::Report,
-    session::Session, status::Remote,
+    Options, Person,
+    depart::Outgoing,
+    lanes::Place,
+    message::Wanted,
+    receive::Reception,
+    report::{LaneOutcome, Report},
+    session::Session,
+    status::Remote,
 };
 use crate::{
     agent::RunOptions,
@@ -56,6 +63,13 @@ pub trait Carrier {
     /// Has the other side take the steps that follow the landing of that handoff, where there is a program to do so.
     fn finish(&mut self, _handoff: Id, _run: Option<&RunOptions>) -> Result<Report> {
         Ok(Report::default())
+    }
+
+    /// Brings the standby copies of `places` up to date, and withdraws those that are stale.
+    fn keep_copies(&mut self, store: &mut Store<'_>, _places: &[Place], options: &Options) -> Result<Vec<LaneOutcome>> {
+        // What was dialled as a machine may turn out to be a relay.
+        self.begin_many(store, options)?;
+        anyhow::bail!("a standby copy needs a relay, such as a Git remote, and {} is none", self.destination().name)
     }
 
     /// Writes a refusal of the lane's handoff at the deciding place, and returns the verdict that stands there.

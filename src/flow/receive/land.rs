@@ -162,7 +162,10 @@ impl Reception {
                 })
                 .or(Some(peer)),
             time: clock::now(),
-            key: self.key.clone().or(before.key),
+            // The answer goes under the key that the handoff came under. A standby copy's says nothing of the lane's.
+            key: (self.key.clone().filter(|_| capsule.kind != Kind::Standby).or(before.key))
+                .filter(|name| name != crate::sidecar::key::DEFAULT),
+            standby: before.standby,
             stashes: stashes.into_iter().collect(),
             ..Lane::default()
         };

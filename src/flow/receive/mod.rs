@@ -34,7 +34,7 @@ use crate::{
         Handoff,
         capsule::Kind,
         invalid,
-        key::{self, Key},
+        key::Key,
         limits::Limits,
         payload::{Head, read_body},
         store,
@@ -55,7 +55,7 @@ pub struct Reception {
     /// Where a dry run would have made a worktree.
     unmade_worktree: Option<PathBuf>,
     made: Made,
-    /// The key that opened it, where that is not the default one.
+    /// The name of the key that opened it.
     key: Option<String>,
     notices: Vec<String>,
     /// The user is at the other end.
@@ -124,13 +124,7 @@ pub fn intake_head(
                 ..Report::of(&handoff)
             })));
         }
-        Intent::Land => Reception::open(
-            store,
-            site,
-            handoff,
-            options,
-            key.map(|key| key.name.clone()).filter(|name| name != key::DEFAULT),
-        )?,
+        Intent::Land => Reception::open(store, site, handoff, options, key.map(|key| key.name.clone()))?,
     };
     if key.is_some() {
         reception.fetch_history(&needs)?;

@@ -4,6 +4,7 @@
 mod offer;
 mod standby;
 mod take;
+pub mod watch;
 
 use std::thread::JoinHandle;
 
@@ -23,7 +24,12 @@ use crate::{
         verdict::Verdict,
     },
     flow::{
-        Options, Person, depart::Outgoing, lanes::Place, message::Wanted, pair::key_name, report::Report,
+        Options, Person,
+        depart::Outgoing,
+        lanes::Place,
+        message::Wanted,
+        pair::{key_name, key_of_reference},
+        report::{LaneOutcome, Report},
         status::Remote,
     },
     git::{Repo, transport::Pushed},
@@ -32,7 +38,11 @@ use crate::{
         Destination,
         relay::{Address, Entry, Relay, reference},
     },
-    sidecar::{capsule::Capsule, key::Key, limits::Limits},
+    sidecar::{
+        capsule::{Capsule, Kind},
+        key::Key,
+        limits::Limits,
+    },
 };
 
 pub struct RelayCarrier<'r> {
@@ -194,13 +204,11 @@ impl Carrier for RelayCarrier<'_> {
         let key = Key::load(name)?;
         let known = record.and_then(|lane| lane.relay.as_ref().map(|offer| offer.reference.clone()));
         let own = known.or_else(|| Some(reference(key.as_ref()?, place.position.branch.as_deref(), lane)));
-        let standby = record.and_then(|lane| Some(lane.standby.as_ref()?.reference.clone()));
         self.key = key;
         if !self.has_all {
             self.branches = self.relay()?.likely_branches(&place.position.commits())?;
             let (repo, address, branches) = (self.repo.reopen()?, self.address.clone(), self.branches.clone());
-            let mut starts: Vec<String> = own.into_iter().chain(standby).collect();
-            starts.dedup();
+            let starts = Vec::from_iter(own);
             self.fetching = Some(std::thread::spawn(move || Relay::new(&repo, &address)?.fetch(&starts, &branches)));
         }
         Ok(())
@@ -217,6 +225,10 @@ impl Carrier for RelayCarrier<'_> {
             fetching.join().map_err(|_| anyhow!("the fetch crashed"))?.map_err(|why| self.unreachable(&why))?;
         }
         self.put(store, outgoing, options, person)
+    }
+
+    fn keep_copies(&mut self, store: &mut Store<'_>, places: &[Place], options: &Options) -> Result<Vec<LaneOutcome>> {
+        self.refresh_copies(store, places, options)
     }
 
     fn withdraw(&mut self, store: &mut Store<'_>, lane: Id) -> Result<Verdict> {
@@ -245,12 +257,10 @@ impl Carrier for RelayCarrier<'_> {
 
     fn resume_claim(&mut self, claim: &Claim, _: &Lane) -> Result<()> {
         let reference = claim.reference.clone().context("the claim names no ref")?;
-        let keys = Key::all()?;
-        let key = keys
-            .iter()
-            .find(|key| reference.starts_with(&key.tag("key")))
-            .ok_or_else(|| anyhow::Error::from(crate::sidecar::key::lacking(!keys.is_empty())))?;
-        self.taken = Some((reference, key.clone(), false));
+        let Some(key) = key_of_reference(&reference)? else {
+            return Err(crate::sidecar::key::lacking(!Key::all()?.is_empty()).into());
+        };
+        self.taken = Some((reference, key, false));
         Ok(())
     }
 
@@ -258,7 +268,13 @@ impl Carrier for RelayCarrier<'_> {
         let (reference, key, is_fresh) = self.taken.take().context("nothing was fetched")?;
         let entry =
             if is_fresh { self.entry(store, &reference, &key) } else { self.read_back(store, &reference, &key) }?;
-        self.decide(store, entry, capsule.id, Verdict::Accepted { nonce })
+        match self.decide(store, entry, capsule.id, Verdict::Accepted { nonce }) {
+            // A standby copy is withdrawn by deleting its ref, which its source never does to one that was taken.
+            Err(error) if capsule.kind == Kind::Standby && matches!(Stop::of(&error), Stop::Unknown(_)) => {
+                Ok(Verdict::Refused)
+            }
+            verdict => verdict,
+        }
     }
 }
 

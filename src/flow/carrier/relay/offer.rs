@@ -14,7 +14,7 @@ use crate::{
         carrier::Carrier,
         conversation::cargo,
         depart::{Outgoing, settle, subject},
-        pair::{how_to_pair, key_for, key_name},
+        pair::{how_to_pair, key_for, key_name, who_can_read},
         report::Report,
     },
     git::{Oid, transport::Pushed},
@@ -33,13 +33,6 @@ impl RelayCarrier<'_> {
         let capsule = &outgoing.handoff.capsule;
         let mut report =
             Report { peer: Some(self.destination.name.clone()), waiting: true, ..Report::of(&outgoing.handoff) };
-        if self.notice_standby_taken(store, capsule.lane)? {
-            return Err(crate::flow::lanes::refusal(
-                crate::custody::tenure::Refusal::Fenced,
-                &store.state.lanes[&capsule.lane],
-            )
-            .into());
-        }
         let lane = store.state.lanes.get(&capsule.lane).cloned().unwrap_or_default();
         let earlier = lane.relay.clone().filter(|_| !outgoing.is_first_attempt());
         let key = self.key.take().unwrap_or_else(|| Key::generate(key_name(Some(&lane), options)));
@@ -66,9 +59,6 @@ impl RelayCarrier<'_> {
                 return Err(self.vanished());
             }
         }
-        if capsule.kind == Kind::Standby && self.is_standby_current(&lane, outgoing, &slot) {
-            return Ok(Report { unchanged: true, ..report });
-        }
         let is_over = |id| {
             lane.tenure.lineage.iter().any(|link| link.id == id && link.sender != store.state.clone) || id == capsule.id
         };
@@ -90,16 +80,12 @@ impl RelayCarrier<'_> {
         self.ask_first_time(store, outgoing, payload.size, options, person)?;
         let (key, is_new) = key_for(store, capsule.lane, options)?;
         report.notices.extend(is_new.then(|| how_to_pair(&key)));
+        report.notices.extend(who_can_read(&key, &outgoing.handoff));
         let (relay, reference, sequence) = (self.relay()?, name(&key), next.sequence);
         let commit = relay.commit(&reference, &key, next.clone(), Some((capsule, payload, &bases)))?;
         outgoing.pin(store)?;
-        match capsule.kind {
-            Kind::Handoff if waiting != Some(capsule.id) => {
-                store.lane(capsule.lane).relay =
-                    Some(RelayOffer { reference: reference.clone(), over, confirmed: false });
-            }
-            Kind::Standby => self.record_standby(store, outgoing, &reference),
-            _ => {}
+        if capsule.kind == Kind::Handoff && waiting != Some(capsule.id) {
+            store.lane(capsule.lane).relay = Some(RelayOffer { reference: reference.clone(), over, confirmed: false });
         }
         outgoing.record_offer(store, self.destination.peer(), Decider::Relay)?;
         let (error, is_definite) = match relay.swap(&reference, &key, over, Some(commit))? {
@@ -140,7 +126,7 @@ impl RelayCarrier<'_> {
 
     /// The payload, and the commits that it builds on and the relay certainly has. Naming any other as a parent would
     /// publish it unsealed.
-    fn prepare<'o>(&self, outgoing: &'o Outgoing, options: &Options) -> Result<(Payload<'o>, Vec<Oid>)> {
+    pub(super) fn prepare<'o>(&self, outgoing: &'o Outgoing, options: &Options) -> Result<(Payload<'o>, Vec<Oid>)> {
         let on_relay = self.relay()?.tips(&self.branches)?;
         let mut assumed = outgoing.assumed_from_origin(options.full)?;
         let is_origin = self.repo.origin().and_then(|name| self.repo.remote_identity(&name))
@@ -166,7 +152,7 @@ impl RelayCarrier<'_> {
         person: &dyn Person,
     ) -> Result<()> {
         let start = self.sequence_key("");
-        if options.yes || options.standby || store.state.sequences.keys().any(|key| key.starts_with(&start)) {
+        if options.yes || store.state.sequences.keys().any(|key| key.starts_with(&start)) {
             return Ok(());
         }
         let (manifest, capsule) = (&outgoing.handoff.manifest, &outgoing.handoff.capsule);
@@ -192,18 +178,9 @@ impl RelayCarrier<'_> {
         }
     }
 
-    /// The offer has been seen on the ref, and has taken the place of any standby copy.
+    /// The offer has been seen on the ref.
     fn confirm(&self, store: &mut Store<'_>, outgoing: &Outgoing) -> Result<()> {
-        let capsule = &outgoing.handoff.capsule;
-        let lane = store.lane(capsule.lane);
-        lane.relay.iter_mut().for_each(|offer| offer.confirmed = true);
-        match (&mut lane.standby, capsule.kind) {
-            (Some(standby), Kind::Standby) => {
-                (standby.links, standby.fingerprint) = (vec![capsule.link()], Some(capsule.fingerprint()))
-            }
-            (Some(standby), _) if self.destination.is(Some(&standby.peer)) => lane.standby = None,
-            _ => {}
-        }
+        store.lane(outgoing.handoff.capsule.lane).relay.iter_mut().for_each(|offer| offer.confirmed = true);
         store.save()
     }
 }

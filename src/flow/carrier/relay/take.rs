@@ -84,8 +84,16 @@ impl RelayCarrier<'_> {
             state.verdicts.get(capsule.id).is_some()
                 || state.lanes.values().any(|lane| lane.tenure.lineage.iter().any(|link| link.id == capsule.id))
         };
+        // Its source has handed the lane on since, and could not withdraw the copy.
+        let is_outdated = |capsule: &Capsule| {
+            let mut links = state.lanes.get(&capsule.lane).into_iter().flat_map(|lane| &lane.tenure.lineage);
+            capsule.kind == Kind::Standby
+                && links.any(|link| link.sender == capsule.source.clone && link.number >= capsule.link().number)
+        };
         offers.entries.retain(|(capsule, _)| {
-            !has_had(capsule) && (capsule.kind == Kind::Handoff || capsule.source.clone != state.clone)
+            !has_had(capsule)
+                && !is_outdated(capsule)
+                && (capsule.kind == Kind::Handoff || capsule.source.clone != state.clone)
         });
         store.save()?;
         Ok(offers)
@@ -176,11 +184,16 @@ impl RelayCarrier<'_> {
         if store.state.lanes.get(&capsule.lane).is_some_and(|lane| lane.tenure.fencing_id() == Some(capsule.id)) {
             return self.take_back(store, &capsule, entry, options).map(|report| Fetched::Nothing(Box::new(report)));
         }
-        let fetched =
+        let mut fetched =
             intake_sealed(store, site, &mut self.relay()?.open_payload(&entry)?, self.limits()?, options, &entry.key)?;
         if matches!(&fetched, Fetched::Handoff(reception, _) if (reception.handoff.capsule.id, reception.handoff.capsule.fingerprint()) != (capsule.id, capsule.fingerprint()))
         {
             return Err(invalid(anyhow::anyhow!("its content belongs to another handoff than its state names")));
+        }
+        if let Fetched::Handoff(_, report) = &mut fetched
+            && entry.record.is_shared
+        {
+            report.notices.extend(crate::flow::pair::warn_if_default(&entry.key, &capsule.source.user)?);
         }
         self.taken = Some((entry.reference, entry.key, true));
         Ok(fetched)
