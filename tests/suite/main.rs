@@ -54,6 +54,7 @@ mod fast_forward;
 mod fence;
 mod file;
 mod flushes;
+mod formats;
 mod harness;
 mod hostile;
 #[cfg(debug_assertions)]

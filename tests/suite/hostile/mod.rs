@@ -205,9 +205,11 @@ fn exec_lines_need_a_yes() {
 #[test]
 fn submodules_that_lead_elsewhere() {
     let honest = Forgery::new();
-    for path in ["../../../outside", ".git/hooks", ".GIT", "/tmp", ""] {
-        honest.with(|forgery| forgery.submodule(path, "lib")).is_refused("");
+    let absolute = format!("{}/outside", honest.desk.world().display());
+    for path in ["../../../outside", ".git/hooks", ".GIT", &absolute] {
+        honest.with(|forgery| forgery.submodule(path, "lib")).is_refused(UNSAFE);
     }
+    honest.with(|forgery| forgery.submodule("", "lib")).is_refused("repeated");
     let linked = honest.with(|forgery| with_gitlink(forgery, "lib"));
     for name in ["../hooks", "../../../../../outside", "a/../..", ".", ""] {
         linked.with(|forgery| forgery.submodule("lib", name)).is_refused(UNSAFE);
