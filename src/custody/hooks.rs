@@ -30,7 +30,7 @@ const OF_LFS: [&str; 4] = ["pre-push", "post-checkout", "post-commit", "post-mer
 /// Git behaves differently if these merely exist.
 const BY_PRESENCE: [&str; 2] = ["push-to-checkout", "proc-receive"];
 
-fn is_ours(hooks: &Path) -> bool {
+pub fn is_ours(hooks: &Path) -> bool {
     hooks.ends_with("handoff/hooks")
 }
 

@@ -2,7 +2,8 @@
 
 pub mod background;
 pub mod fence;
-mod hooks;
+pub mod hooks;
+pub mod instance;
 pub mod lane;
 pub mod log;
 pub mod slot;

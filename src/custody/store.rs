@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{background, fence, lane::Lane, verdict::Verdicts};
+use super::{background, fence, instance::Instance, lane::Lane, verdict::Verdicts};
 use crate::{
     base::{
         blocker::{AGAIN, Blocker},
@@ -48,6 +48,9 @@ pub struct State {
     pub sequences: BTreeMap<String, u64>,
     /// Where each machine had its checkout last time.
     pub checkouts: BTreeMap<String, Bytes>,
+    /// Sandbox instances that may exist, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub instances: Vec<Instance>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -80,8 +83,10 @@ impl State {
             relays: Vec::new(),
             sequences: BTreeMap::new(),
             checkouts: BTreeMap::new(),
+            instances: Vec::new(),
         });
         state.follow_branches(repo)?;
+        state.instances.iter_mut().for_each(|instance| instance.check_receipt(&state.lanes));
         Ok(state)
     }
 

@@ -173,14 +173,25 @@ pub struct NewCheckout {
     pub root: PathBuf,
     /// An empty folder stood there, and is to stay.
     had_folder: bool,
+    fate: Fate,
+}
+
+#[derive(PartialEq)]
+enum Fate {
+    /// It was there already.
+    Stays,
+    GoesIfEmpty,
+    /// It was made for a dry run.
+    Goes,
 }
 
 impl NewCheckout {
     /// Clones `origin` if asked and able. Otherwise the repository is empty, and history comes with the handoff. It is
-    /// made beside its place and renamed, so that one that is there is a finished one.
+    /// made beside its place and renamed, so that one that is there is a finished one. Without `hash`, only a clone
+    /// will do.
     pub(super) fn make(
         root: &Path,
-        hash: HashKind,
+        hash: Option<HashKind>,
         origin: Option<&str>,
         may_dial: bool,
         patience: Duration,
@@ -192,10 +203,13 @@ impl NewCheckout {
         durable::create_folders(durable::folder_of(root))?;
         durable::remove(&partial)?;
         let make = || {
-            if !origin
-                .filter(|_| may_dial)
-                .is_some_and(|url| Repo::clone_from(url, &partial, patience).is_ok_and(|repo| repo.hash_kind() == hash))
-            {
+            let cloned = origin.filter(|_| may_dial).context("there is no origin to clone");
+            let cloned = cloned.and_then(|url| Repo::clone_from(url, &partial, patience)).map(|repo| repo.hash_kind());
+            let hash = match hash {
+                None => cloned.map(|_| None)?,
+                Some(hash) => (cloned.ok() != Some(hash)).then_some(hash),
+            };
+            if let Some(hash) = hash {
                 crate::base::interrupt::check()?;
                 durable::remove(&partial)?;
                 let remote = origin
@@ -209,15 +223,19 @@ impl NewCheckout {
             crate::base::fail_point::reach("a clone is made")?;
             let had_folder = root.exists();
             std::fs::rename(&partial, root).with_context(|| format!("cannot make {}", root.display()))?;
-            durable::flush(durable::folder_of(root)).map(|()| Self { root: root.into(), had_folder })
+            durable::flush(durable::folder_of(root)).map(|()| Self {
+                root: root.into(),
+                had_folder,
+                fate: Fate::GoesIfEmpty,
+            })
         };
         make().inspect_err(|_| _ = durable::remove(&partial))
     }
 
     /// For `pull --clone` outside any repository: a new folder here, named as the source's is.
-    pub fn for_pull(config: &Config, mut destination: Destination) -> Result<(Self, Destination)> {
+    pub fn for_pull(config: &Config, mut destination: Destination, dry_run: bool) -> Result<(Self, Destination)> {
         let here = std::env::current_dir()?;
-        let mut source = None;
+        let (mut source, mut identity) = (None, None);
         if let Route::Machine(address) = destination.route.clone() {
             let mut machine = Machine::dial_with(config, &destination, &address)?;
             machine.send_open(Open::default())?;
@@ -237,7 +255,7 @@ impl NewCheckout {
             Route::File(file) => {
                 let capsule =
                     Head::read(&mut crate::route::file::open(file)?.0, Limits::of(config, false)?)?.handoff.capsule;
-                (capsule.source.path, Some(capsule.repository.hash), None)
+                (capsule.source.path, Some(identity.insert(capsule.repository).hash), None)
             }
             Route::Machine(_) => {
                 source.map(|(path, hash, origin)| (path, Some(hash), origin)).context("the machine did not answer")?
@@ -246,16 +264,18 @@ impl NewCheckout {
         let name = Bytes::from(path.file_name());
         crate::git::tree::check_path(&name, crate::git::Mode::File)?;
         let root = here.join(name.as_path());
-        if let Found::Checkout(_) = at(&root, None)? {
-            return Ok((Self { root, had_folder: true }, destination));
-        }
-        let made = match (hash, &origin) {
-            (None, Some(url)) => {
-                check_room(&root)?;
-                Repo::clone_from(url, &root, config.timeout()?).map(|_| Self { root, had_folder: false })?
+        if let Found::Checkout(repo) = at(&root, identity.as_ref())? {
+            // A machine checks for itself that the two are one repository.
+            if let Route::Relay(relay) = &destination.route {
+                let remotes = vec![crate::git::url::normalise(&config.rewrite_url(&relay.url))];
+                check_same_repository(&repo, &Identity { remotes, roots: Vec::new(), hash: repo.hash_kind() })?;
             }
-            _ => Self::make(&root, hash.unwrap_or(HashKind::Sha1), origin.as_deref(), false, config.timeout()?)?,
-        };
+            return Ok((Self { root, had_folder: true, fate: Fate::Stays }, destination));
+        }
+        let mut made = Self::make(&root, hash, origin.as_deref(), hash.is_none(), config.timeout()?)?;
+        if dry_run {
+            made.fate = Fate::Goes;
+        }
         Ok((made, destination))
     }
 }
@@ -271,9 +291,11 @@ impl Drop for NewCheckout {
                     && repo.read_index()?.paths().next().is_none(),
             )
         };
-        if is_empty().unwrap_or(false) {
-            // An empty repository that stays is used by the next attempt.
-            let _ = durable::remove(&if self.had_folder { self.root.join(".git") } else { self.root.clone() });
+        if self.fate == Fate::Goes || (self.fate == Fate::GoesIfEmpty && is_empty().unwrap_or(false)) {
+            // A repository that stays is used by the next attempt.
+            let made =
+                if self.had_folder { durable::list(&self.root).unwrap_or_default() } else { vec![self.root.clone()] };
+            made.iter().for_each(|path| _ = durable::remove(path));
         }
     }
 }

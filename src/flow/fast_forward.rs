@@ -92,6 +92,7 @@ pub fn fast_forward(repo: &Repo, source: Option<Destination>, options: &Options)
 
 /// `--on`: that machine's lane, to this one's commit.
 pub fn fast_forward_on(repo: &Repo, destination: &Destination, options: &Options) -> Result<Report> {
+    let destination = &super::sandbox::of_this_lane(repo, destination.clone())?;
     let Route::Machine(address) = &destination.route else {
         bail!("--on needs a machine, and {} is none", destination.name)
     };

@@ -97,8 +97,13 @@ impl Place {
     pub fn has_work(&self) -> Result<bool> {
         let unpublished =
             self.repo.range(&self.position.commits(), &Excluded { commits: Vec::new(), published: true })?;
-        if !unpublished.commits.is_empty() || !self.is_checked_out {
-            return Ok(!unpublished.commits.is_empty());
+        Ok(!unpublished.commits.is_empty() || self.has_changes()?)
+    }
+
+    /// Whether it has anything beyond its commits.
+    pub fn has_changes(&self) -> Result<bool> {
+        if !self.is_checked_out {
+            return Ok(false);
         }
         let is_idle = |repo: &Repo| {
             let status = repo.status(Untracked::List)?;

@@ -55,6 +55,12 @@ pub enum Request {
         run: Option<RunOptions>,
     },
     Watch(Watch),
+    /// To a sandbox, before a lane first lands there.
+    NoteFirstRefs,
+    /// To a sandbox, before it is destroyed.
+    Holdings,
+    /// In place of `Open`: a name for the default key that tells nothing of it, to compare with our own.
+    KeyTag(Id),
     Pair {
         name: String,
         code: String,
@@ -73,6 +79,8 @@ pub enum Reply {
     Lack(Lack),
     Done(Box<Report>),
     Verdict(Verdict),
+    Holdings(Vec<super::sandbox::leftovers::Holding>),
+    KeyTag(Option<String>),
     /// A piece of what is being watched.
     Output(Bytes),
     Status {

@@ -46,10 +46,10 @@ pub fn pull(
         let wanted = wanted(store, branch)?;
         if let Some(report) = resumed.or(sequel::unfinished(store, wanted.lane, branch, options)?.pop()) {
             let report = Report { peer: Some(carrier.destination().name.clone()), ..report };
-            return sequel::finish_here(store, report, options);
+            return finish(store, carrier, report, options);
         }
         if let Some(report) = finish_claims(store, carrier, branch, options, person)?.pop() {
-            return sequel::finish_here(store, report, options);
+            return finish(store, carrier, report, options);
         }
         take(store, carrier, &wanted, options, person)
     })
@@ -68,7 +68,7 @@ pub fn pull_all(
         finished.extend(finish_claims(store, carrier, None, options, person)?);
         let mut outcomes: Vec<LaneOutcome> = finished
             .into_iter()
-            .map(|report| (report.branch.clone(), sequel::finish_here(store, report, options)))
+            .map(|report| (report.branch.clone(), finish(store, carrier, report, options)))
             .collect();
         for wanted in carrier.list(store)? {
             interrupt::check()?;
@@ -138,7 +138,12 @@ fn take(
     });
     // The source lifts its fence before we return. If it cannot be told, it does so when the link ends.
     let _ = carrier.decline();
-    sequel::finish_here(store, taken?, options)
+    finish(store, carrier, taken?, options)
+}
+
+fn finish(store: &mut Store<'_>, carrier: &mut dyn Carrier, report: Report, options: &Options) -> Result<Report> {
+    let report = sequel::finish_here(store, report, options)?;
+    carrier.after_pull(store, report, options)
 }
 
 fn check_consent(store: &Store<'_>, reception: &mut Reception, options: &Options, person: &dyn Person) -> Result<()> {

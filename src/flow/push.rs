@@ -97,7 +97,7 @@ fn send(
 ) -> Result<Report> {
     sequel::check_route(carrier.destination(), options)?;
     let report = hand_over(store, carrier, place, options, person)?;
-    let mut report = sequel::finish_there(carrier, report, options)?;
+    let mut report = sequel::finish_there(store, carrier, report, options)?;
     guard::offer(&place.repo, &mut report, options, person);
     Ok(report)
 }

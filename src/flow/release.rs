@@ -20,6 +20,7 @@ use crate::{
     custody::{
         lane::Lane,
         log,
+        store::Store,
         tenure::{Custody, Decider, Refusal},
         verdict::Verdict,
     },
@@ -141,9 +142,21 @@ pub fn release(repo: &Repo, branch: Option<&str>, how: Release, person: &dyn Per
             format!("Lifted the fence on {name} by force. {peer} may hold it too, so two clones can now commit on it.")
         }
     };
-    let mut report = Report::done(lane.branch.clone(), notice);
-    let store = &mut session.store;
-    let place = Place::of_lane(repo, &lane).ok().flatten().filter(|place| place.is_checked_out && how.discard);
+    let event = if is_finished { "finished upstream" } else { "released by force" };
+    lift(&mut session.store, id, &lane, how.discard, event, Report::done(lane.branch.clone(), notice))
+}
+
+/// Frees the lane, whose record was `lane`, and adds to `report`. With `discard` its stale copy is cleared first.
+pub(super) fn lift(
+    store: &mut Store<'_>,
+    id: Id,
+    lane: &Lane,
+    discard: bool,
+    event: &str,
+    mut report: Report,
+) -> Result<Report> {
+    let repo = store.repo;
+    let place = Place::of_lane(repo, lane).ok().flatten().filter(|place| place.is_checked_out && discard);
     if let Some(place) = place {
         let cleared = park::clear(store, &place.repo, id, lane.tenure.fencing_id(), false)?;
         report = Report { notices: [cleared.notices, report.notices].concat(), unchanged: false, ..cleared };
@@ -153,13 +166,7 @@ pub fn release(repo: &Repo, branch: Option<&str>, how: Release, person: &dyn Per
         record.base = record.last_snapshot();
         record.tenure.release();
         (record.relay, record.claim, record.submodules) = (None, None, Vec::new());
-        log::record(
-            repo,
-            record,
-            lane.tenure.fencing_id(),
-            if is_finished { "finished upstream" } else { "released by force" },
-            "",
-        );
+        log::record(repo, record, lane.tenure.fencing_id(), event, "");
     }
     store.save().map(|()| report)
 }

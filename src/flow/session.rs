@@ -93,7 +93,8 @@ pub fn destination(repo: &Repo, typed: Option<&str>) -> Result<Destination> {
 /// For a command that needs no repository, but heeds the one that it is in.
 pub fn destination_from_anywhere(typed: &str) -> Result<(Config, Destination)> {
     if let Some(repo) = Repo::current().ok().filter(|repo| !repo.is_bare) {
-        return destination(&repo, Some(typed)).map(|destination| (repo.config, destination));
+        let destination = super::sandbox::of_this_lane(&repo, destination(&repo, Some(typed))?)?;
+        return Ok((repo.config, destination));
     }
     let config = Config::global()?;
     Destination::resolve(&config, ".".as_ref(), typed, &[]).map(|destination| (config, destination))

@@ -32,7 +32,7 @@ pub fn is_valid_branch(branch: &str) -> bool {
 }
 
 impl Repo {
-    fn has_reftable(&self) -> bool {
+    pub fn has_reftable(&self) -> bool {
         self.config.text("extensions.refStorage").is_some_and(|format| format != "files")
     }
 

@@ -108,6 +108,11 @@ impl Repo {
         Err(Blocker::new("unsupported-repository", title, fix).into())
     }
 
+    /// The top of the main worktree, where there is one.
+    pub fn main_root(&self) -> &Path {
+        if self.common_dir.ends_with(".git") { durable::folder_of(&self.common_dir) } else { &self.root }
+    }
+
     /// Git's name for this worktree: empty for the main one.
     pub fn worktree_name(&self) -> Bytes {
         self.git_dir.strip_prefix(self.common_dir.join("worktrees")).map(Bytes::from).unwrap_or_default()

@@ -138,7 +138,7 @@ impl Repo {
     }
 
     /// The remote that a partial clone gets missing objects from.
-    pub(super) fn promisor(&self) -> Option<String> {
+    pub fn promisor(&self) -> Option<String> {
         let promises = |name: &String| self.config.flag(&format!("remote.{name}.promisor")) == Some(true);
         self.config.text("extensions.partialClone").or_else(|| self.remotes().into_iter().find(promises))
     }

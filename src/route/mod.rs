@@ -42,6 +42,12 @@ impl Destination {
     /// `known_relays` has the addresses at which an earlier probe found a relay.
     pub fn resolve(config: &Config, root: &Path, typed: &str, known_relays: &[String]) -> Result<Self> {
         let typed = typed.trim();
+        if let Some(sandbox) = sandbox::Sandbox::named(config, typed)? {
+            return Ok(Self {
+                name: sandbox.name.clone(),
+                route: Route::Machine(machine::Address::of_sandbox(sandbox)),
+            });
+        }
         let remote_url = |key| config.all(&format!("remote.{typed}.{key}")).into_iter().next();
         let (url, remote) = match remote_url("pushurl").or_else(|| remote_url("url")) {
             Some(url) => (url, Some(typed.to_owned())),
@@ -89,6 +95,10 @@ impl Destination {
             Route::Relay(relay) => format!("relay {}", relay.text()),
             Route::File(path) => format!("file {}", Bytes::from(path.as_path())),
         }
+    }
+
+    pub fn sandbox(&self) -> Option<&sandbox::Sandbox> {
+        if let Route::Machine(address) = &self.route { address.sandbox() } else { None }
     }
 
     pub fn peer(&self) -> Peer {

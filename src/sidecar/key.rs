@@ -26,7 +26,7 @@ pub struct Key {
     identity: Identity,
 }
 
-fn folder() -> Result<PathBuf> {
+pub fn folder() -> Result<PathBuf> {
     Ok(user::config_folder()?.join("keys"))
 }
 

@@ -41,12 +41,14 @@ macro_rules! skip_unless {
 mod support;
 
 mod blockers;
+mod cloning;
 mod conflicts;
 mod conversations;
 mod conversations_fixture;
 mod conversations_running;
 mod custody;
 mod destinations;
+mod doctor;
 // Release builds hold no fail points.
 #[cfg(debug_assertions)]
 mod fail_points;
@@ -71,8 +73,13 @@ mod properties;
 mod relay;
 mod repositories;
 mod review;
+mod sandbox;
+#[cfg(debug_assertions)]
+mod sandbox_crashes;
+mod sandbox_fixture;
 mod schedulers;
 mod secrets;
+mod setup;
 mod ssh;
 mod standby;
 mod states;

@@ -2,6 +2,7 @@ mod abort;
 mod attach;
 mod auto;
 mod complete;
+mod doctor;
 mod ff;
 mod guard;
 mod log;
@@ -41,6 +42,7 @@ pub enum Command {
     Setup(setup::Setup),
     Auto(auto::Auto),
     Prompt(prompt::Prompt),
+    Doctor(doctor::Doctor),
     #[command(hide = true)]
     Serve(serve::Serve),
     #[command(hide = true)]
@@ -79,6 +81,7 @@ impl Command {
             Self::Complete(command) => command.run(),
             Self::Auto(command) => command.run(ui),
             Self::Prompt(command) => Ok(command.run()),
+            Self::Doctor(command) => command.run(ui),
             Self::Serve(command) => command.run(),
         }
     }

@@ -44,7 +44,7 @@ impl Pull {
                 let typed = self.source.as_deref().context("name the place to clone from")?;
                 let (config, source) = session::destination_from_anywhere(typed)?;
                 let options = Options { dry_run: self.transfer.dry_run, yes: self.transfer.yes, ..Options::default() };
-                let make = |from| NewCheckout::for_pull(&config, from);
+                let make = |from| NewCheckout::for_pull(&config, from, options.dry_run);
                 let (made, source) = install::offering(&config, &source, &options, ui, make)?;
                 (Repo::open(&made.root)?, source, Some(made))
             }

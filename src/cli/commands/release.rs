@@ -2,7 +2,7 @@ use anyhow::Result;
 
 use crate::{
     cli::output::{Outcome, Ui},
-    flow::release,
+    flow::{release, sandbox::abandon::abandon},
     git::Repo,
 };
 
@@ -21,6 +21,9 @@ pub struct Release {
     /// Clear the stale copy first, as `git handoff park` does
     #[arg(long)]
     discard: bool,
+    /// Destroy the lane's sandbox instance, or the one named as <sandbox>:<id>, with all that is in it
+    #[arg(long)]
+    destroy: bool,
     /// Say what would happen, and change nothing
     #[arg(short = 'n', long)]
     dry_run: bool,
@@ -29,6 +32,7 @@ pub struct Release {
 impl Release {
     pub fn run(self, ui: &Ui) -> Result<Outcome> {
         let how = release::Release { force: self.force, discard: self.discard, dry_run: self.dry_run };
-        Ok(Outcome::of(&release::release(&Repo::current()?, self.branch.as_deref(), how, ui)?))
+        let release = if self.destroy { abandon } else { release::release };
+        Ok(Outcome::of(&release(&Repo::current()?, self.branch.as_deref(), how, ui)?))
     }
 }

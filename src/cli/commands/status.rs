@@ -6,8 +6,10 @@ use crate::{
         text::{count, shell_word},
     },
     cli::output::{Outcome, columns, run},
+    custody::store::State,
     flow::{
         auto::{self, Health},
+        sandbox::{self, Survivor},
         session,
         status::{self, LaneStatus, Remote},
     },
@@ -36,6 +38,8 @@ impl Status {
         lines.extend(status.remote.iter().flat_map(remote));
         let auto = auto::health(&repo)?;
         lines.extend(auto.iter().flat_map(schedule));
+        let survivors = sandbox::survivors(&State::read(&repo)?);
+        lines.extend(instances(&survivors));
         let is_idle = |lane: &LaneStatus| lane.current && lane.state == "here";
         if let Some(lane) = status.lanes.iter().find(|lane| is_idle(lane)).filter(|_| status.remote.is_none()) {
             let known = lane.peer.as_ref().filter(|_| {
@@ -45,6 +49,7 @@ impl Status {
         }
         let mut json = serde_json::to_value(&status)?;
         json["auto"] = serde_json::to_value(auto)?;
+        json["sandboxes"] = serde_json::to_value(survivors)?;
         Ok(Outcome::new(json, lines).always_shown())
     }
 }
@@ -88,6 +93,16 @@ fn schedule(health: &Health) -> Vec<String> {
         format!("  {}", failure.cause),
         format!("  next: {}", failure.fix),
     ]
+}
+
+fn instances(survivors: &[Survivor]) -> Vec<String> {
+    let row = |one: &Survivor| {
+        let story = format!("made {}; {}", clock::ago(one.time), one.story);
+        let branch = one.branch.clone().unwrap_or_default();
+        vec![format!("  {}:{}", one.sandbox, one.id), branch, story, format!("next: {}", one.next)]
+    };
+    let heading = (!survivors.is_empty()).then(|| "Sandbox instances:".to_owned());
+    heading.into_iter().chain(columns(survivors.iter().map(row).collect())).collect()
 }
 
 fn remote(remote: &Remote) -> Vec<String> {

@@ -172,13 +172,16 @@ impl Ui {
         printable(text).lines().for_each(|line| say(&format!("{style}{label}:{style:#} {line}\n")));
     }
 
+    /// Says why a command stopped, and gives its JSON and exit code.
+    pub fn report_stop(&self, error: &anyhow::Error) -> Outcome {
+        let stopped = self.stopped(error);
+        stopped.print(self);
+        stopped.outcome()
+    }
+
     pub(super) fn finish(&self, outcome: Result<Outcome>) -> ExitCode {
         progress::clear();
-        let outcome = outcome.unwrap_or_else(|error| {
-            let stopped = self.stopped(&error);
-            stopped.print(self);
-            stopped.outcome()
-        });
+        let outcome = outcome.unwrap_or_else(|error| self.report_stop(&error));
         let text: String = match self.global.json {
             true => format!("{}\n", outcome.json),
             false if self.global.quiet && !outcome.is_answer => String::new(),

@@ -64,11 +64,7 @@ impl<'c> Machine<'c> {
     /// Asks for the other side's checkout of this repository, and does not wait.
     pub fn open(mut self, store: &mut Store<'_>, options: &Options, will_offer: bool) -> Result<Self> {
         let repo = store.repo;
-        let main = if repo.common_dir.ends_with(".git") {
-            crate::base::durable::folder_of(&repo.common_dir)
-        } else {
-            &repo.root
-        };
+        let main = repo.main_root();
         let same_path = Bytes::from(user::under_home(main).unwrap_or(main));
         let hints = store.state.checkouts.get(&self.address.host()).cloned().into_iter().chain([same_path]).collect();
         let origin = repo.origin().and_then(|name| repo.remote_url(&name)).map(|url| url::without_credentials(&url));
@@ -270,7 +266,7 @@ impl Carrier for Machine<'_> {
         self.deliver(store, outgoing, options, Intent::Land)
     }
 
-    fn finish(&mut self, handoff: Id, run: Option<&RunOptions>) -> Result<Report> {
+    fn finish(&mut self, _: &mut Store<'_>, handoff: Id, run: Option<&RunOptions>) -> Result<Report> {
         self.send(&Request::Finish { handoff, run: run.cloned() })?;
         self.greeting()?;
         progress::step(&format!("Finishing on {}", self.destination.name));

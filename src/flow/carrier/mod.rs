@@ -3,6 +3,7 @@
 mod file;
 pub mod machine;
 mod relay;
+mod sandbox;
 
 use anyhow::Result;
 pub use relay::watch::{check_copies, withdraw_copies};
@@ -61,7 +62,7 @@ pub trait Carrier {
     ) -> Result<Report>;
 
     /// Has the other side take the steps that follow the landing of that handoff, where there is a program to do so.
-    fn finish(&mut self, _handoff: Id, _run: Option<&RunOptions>) -> Result<Report> {
+    fn finish(&mut self, _store: &mut Store<'_>, _handoff: Id, _run: Option<&RunOptions>) -> Result<Report> {
         Ok(Report::default())
     }
 
@@ -97,6 +98,11 @@ pub trait Carrier {
     /// Lets go of what was fetched, unless it was claimed.
     fn decline(&mut self) -> Result<()> {
         Ok(())
+    }
+
+    /// Called once a pull has ended well.
+    fn after_pull(&mut self, _store: &mut Store<'_>, report: Report, _options: &Options) -> Result<Report> {
+        Ok(report)
     }
 
     /// Puts a fault of the route in the user's terms.
@@ -143,7 +149,7 @@ pub fn within<'r, T>(
     work: impl FnOnce(&mut Store<'r>, &mut dyn Carrier) -> Result<T>,
 ) -> Result<T> {
     let mut carrier = match &destination.route {
-        Route::Machine(address) => {
+        Route::Machine(address) if address.sandbox().is_none() => {
             let machine = machine::Machine::dial(session.store.repo, destination, address)?;
             Box::new(machine.open(&mut session.store, &Options::default(), false)?)
         }
@@ -159,7 +165,9 @@ fn open<'r>(
     will_offer: bool,
     session: &mut Option<Session<'r>>,
 ) -> Result<Box<dyn Carrier + 'r>> {
-    let dialled = if let Route::Machine(address) = &destination.route {
+    let dialled = if let Route::Machine(address) = &destination.route
+        && address.sandbox().is_none()
+    {
         Some(machine::Machine::dial(repo, destination, address)?)
     } else {
         None
@@ -174,12 +182,15 @@ fn open<'r>(
     })
 }
 
-/// A route with no program at its other end.
+/// A route with nothing to dial ahead of time.
 fn still<'r>(repo: &'r Repo, destination: &Destination) -> Box<dyn Carrier + 'r> {
     match &destination.route {
         Route::Relay(address) => Box::new(relay::RelayCarrier::new(repo, destination, address)),
         Route::File(path) => Box::new(file::FileCarrier { repo, destination: destination.clone(), path: path.clone() }),
-        Route::Machine(_) => unreachable!("a machine is dialled"),
+        Route::Machine(address) => {
+            let sandbox = address.sandbox().expect("any other machine is dialled");
+            Box::new(sandbox::SandboxCarrier::new(repo, destination, sandbox))
+        }
     }
 }
 

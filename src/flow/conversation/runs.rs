@@ -36,7 +36,7 @@ fn handoff_with_run(repo: &Repo, state: &State, lane: &Lane) -> Option<Id> {
     lane.base.into_iter().chain(arrival).find(|id| folder(repo, *id).exists())
 }
 
-pub(super) fn folder_of_lane(repo: &Repo, state: &State, lane: &Lane) -> Option<PathBuf> {
+pub(in crate::flow) fn folder_of_lane(repo: &Repo, state: &State, lane: &Lane) -> Option<PathBuf> {
     handoff_with_run(repo, state, lane).map(|id| folder(repo, id))
 }
 

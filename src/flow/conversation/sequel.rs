@@ -192,8 +192,13 @@ pub fn check_route(destination: &Destination, options: &Options) -> Result<()> {
 }
 
 /// Has the other side of a push finish. A plain handoff asks nothing.
-pub fn finish_there(carrier: &mut dyn Carrier, report: Report, options: &Options) -> Result<Report> {
-    complete(report, options, |id, run| carrier.finish(id, run).map_err(|error| carrier.explain(error)))
+pub fn finish_there(
+    store: &mut Store<'_>,
+    carrier: &mut dyn Carrier,
+    report: Report,
+    options: &Options,
+) -> Result<Report> {
+    complete(report, options, |id, run| carrier.finish(store, id, run).map_err(|error| carrier.explain(error)))
 }
 
 /// Finishes a pull.

@@ -30,7 +30,7 @@ use crate::{
         lanes::{self, Place},
         message::{Reply, Request, Wanted},
         report::Report,
-        session,
+        sandbox, session,
     },
     git::Repo,
     route::{
@@ -114,11 +114,15 @@ pub fn before_pull(
         None => state.lane_at(repo, &position::position(repo)?),
     };
     let wanted = (!all).then(|| Wanted { branch: branch.map(Into::into), lane, commits_only: false });
-    let (watch, mut tell) = (Watch::Rest { wanted, options: Box::new(options.clone()) }, announce());
-    match ask(repo, source, watch, &mut |reason| tell(&String::from_utf8_lossy(reason))) {
-        Err(error) if !error.is::<IsRelay>() => Err(error),
-        _ => Ok(()),
+    let mut tell = announce();
+    for machine in sandbox::machines(&state, source, lane.filter(|_| !all)) {
+        let watch = Watch::Rest { wanted: wanted.clone(), options: Box::new(options.clone()) };
+        match ask(repo, &machine, watch, &mut |reason| tell(&String::from_utf8_lossy(reason))) {
+            Err(error) if !error.is::<IsRelay>() => return Err(error),
+            _ => {}
+        }
     }
+    Ok(())
 }
 
 /// Copies a run's output to `out`, and says how the run stands when it has ended. `None` after Ctrl-C. With no machine
@@ -150,6 +154,7 @@ fn follow(repo: &Repo, lane: Option<Id>, out: &mut dyn Write) -> Result<Run> {
 }
 
 fn ask(repo: &Repo, place: &Destination, watch: Watch, show: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<Report> {
+    let place = &sandbox::of_this_lane(repo, place.clone())?;
     let Route::Machine(address) = &place.route else { bail!("{} is no machine, so nothing runs there", place.name) };
     let mut machine = Machine::dial(repo, place, address)?.open(&mut Store::lock(repo)?, &Options::default(), false)?;
     let listen = || {

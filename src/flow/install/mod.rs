@@ -40,7 +40,7 @@ impl Survey {
     }
 
     pub fn speaks_our_protocol(&self) -> bool {
-        self.0.fact("banner").and_then(|banner| banner.rsplit(' ').next()) == Some(&PROTOCOL.to_string())
+        self.0.fact("protocol") == Some(&PROTOCOL.to_string())
     }
 
     pub fn is_current(&self) -> bool {

@@ -12,6 +12,7 @@ use super::{
     conversation::{sequel, watch},
     message::{Greeting, Open, Refused, Reply, Request},
     report::Report,
+    sandbox::leftovers,
     session::Session,
     status,
 };
@@ -35,6 +36,7 @@ pub fn serve(link: &mut Link) -> Result<()> {
         Request::Pair { name, code, replace } => Key::from_code(&name, &code, "the key")
             .and_then(|key| key.save(replace))
             .and_then(|is_new| link.send(&Reply::Done(Box::new(Report { unchanged: !is_new, ..Report::default() })))),
+        Request::KeyTag(nonce) => super::doctor::key_tag(nonce).and_then(|tag| link.send(&Reply::KeyTag(tag))),
         Request::Open(open) => {
             link.patience = Duration::from_secs(open.patience.max(1));
             open_checkout(link, &open)
@@ -67,7 +69,9 @@ fn open_checkout(link: &mut Link, open: &Open) -> Result<()> {
             return take::pretend(link, &root);
         }
         (Found::Missing(root), Some(cloning), Some(identity)) => Repo::open(
-            &made.insert(NewCheckout::make(&root, identity.hash, cloning.origin.as_deref(), true, link.patience)?).root,
+            &made
+                .insert(NewCheckout::make(&root, Some(identity.hash), cloning.origin.as_deref(), true, link.patience)?)
+                .root,
         )?,
         (Found::Missing(root), ..) => return Err(checkout::missing(&root).into()),
     };
@@ -132,6 +136,12 @@ impl Server<'_, '_> {
                     let repo = self.session.store.repo;
                     drop(self.session);
                     return watch::answer(self.link, repo, what).map_err(|error| here(repo, &error).into());
+                }
+                Request::NoteFirstRefs => {
+                    leftovers::note_first_refs(self.session.store.repo).map(|()| Reply::Done(Box::default()))
+                }
+                Request::Holdings => {
+                    leftovers::holdings(self.session.store.repo, &self.session.store.state).map(Reply::Holdings)
                 }
                 other => bail!("{other:?} came out of turn"),
             };

@@ -51,7 +51,7 @@ impl Address {
 
     /// Refuses a sandbox of which no instance has been chosen.
     pub fn check_chosen(&self) -> Result<()> {
-        match self.sandbox().filter(|sandbox| sandbox.instance.is_none() && sandbox.create.is_some()) {
+        match self.sandbox().filter(|sandbox| sandbox.instance.is_none()) {
             Some(sandbox) => {
                 anyhow::bail!("this lane has no instance of the sandbox {}; a push makes one", sandbox.name)
             }
