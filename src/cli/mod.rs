@@ -64,6 +64,10 @@ pub fn main(implied: Option<&str>) -> ExitCode {
     if let Some(implied) = implied {
         words.insert(1, implied.into());
     }
+    // A shell runs this before every prompt, and building the parser would be much of its time.
+    if words[1..] == ["prompt"] {
+        return Ui::new(Global { quiet: true, ..Global::default() }, &[]).finish(Ok(commands::prompt::Prompt {}.run()));
+    }
     let cli = match Cli::try_parse_from(&words) {
         Ok(cli) => cli,
         Err(_) if words[1..] == ["-h"] => return output::usage(&short_help::request(), false),

@@ -117,7 +117,8 @@ fn three_agents_work_on_a_box_overnight() {
     let status = laptop.git("handoff status desk");
     assert_eq!(status.matches("Claude: working").count(), 3, "{status}");
     desk.sh("rm ~/hold");
-    assert_eq!(outcomes(laptop.handoff("pull --all desk --wait").done()), all_done);
+    LANES.iter().for_each(|lane| _ = worktree(desk, lane).git("handoff attach"));
+    assert_eq!(outcomes(laptop.handoff("pull --all desk").done()), all_done);
     assert_eq!((sshd.connections(), desk.prompts()), (3, 3));
     assert_all_held(laptop, desk);
     assert!(LANES.iter().all(|lane| worktree(laptop, lane).has("result.txt")));

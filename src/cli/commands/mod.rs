@@ -8,7 +8,7 @@ mod guard;
 mod log;
 mod pair;
 mod park;
-mod prompt;
+pub mod prompt;
 mod pull;
 mod push;
 mod release;
