@@ -159,6 +159,10 @@ pub fn put_in_effect(repo: &Repo) -> Result<()> {
     if is_in_effect(&repo.reopen()?) {
         return Ok(());
     }
+    Err(overridden().into())
+}
+
+pub fn overridden() -> Blocker {
     let title = "core.hooksPath is set in the environment, which would let commits pass the fence";
-    Err(Blocker::new("fence-overridden", title, "unset GIT_CONFIG_COUNT GIT_CONFIG_PARAMETERS").into())
+    Blocker::new("fence-overridden", title, "unset GIT_CONFIG_COUNT GIT_CONFIG_PARAMETERS")
 }

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use crate::{
     stub::{REPLY, Stub},
-    support::{self, Output, product_folder},
+    support::{self, Output, product_folder, quote},
 };
 
 #[derive(Clone)]
@@ -34,6 +34,9 @@ impl Machine {
             Self { agent, home: shell.home.clone(), worktree: shell.folder.clone(), shell, stub: Stub::start() };
         let variables = machine.variables().into_iter().map(|(name, value)| (name.into(), value));
         machine.shell.environment.extend(variables);
+        // Codex runs its tools in a login shell, whose system profile resets PATH.
+        fs::write(machine.home.join(".profile"), format!("PATH={}\n", quote(&machine.shell.environment["PATH"])))
+            .unwrap();
         let (name, settings) = machine.settings();
         fs::create_dir_all(machine.home.join(name).parent().unwrap()).unwrap();
         fs::write(machine.home.join(name), settings).unwrap();

@@ -15,11 +15,12 @@ use crate::{
 
 type Trial = (&'static str, &'static [&'static str], fn(&'static str));
 
-pub const ALL: [Trial; 9] = [
+pub const ALL: [Trial; 10] = [
     ("second_clone", &AGENTS, second_clone),
     ("read_only", &AGENTS, read_only),
     ("logged_out", &["claude", "codex", "gemini", "pi"], logged_out),
     ("there_and_back", &AGENTS, there_and_back),
+    ("hands_itself_off", &AGENTS, hands_itself_off),
     ("guard", &AGENTS, guard),
     ("subagent", &["claude", "codex", "opencode"], subagent),
     ("fork", &["codex"], fork),
@@ -126,6 +127,25 @@ fn guard(agent: &'static str) {
     assert_eq!(requests, if agent == "codex" { 3 } else { 2 });
     assert!(laptop.start(None, "PROMPT-TWO").is_err());
     assert_eq!(laptop.stub.requests().len(), requests);
+}
+
+/// The command returns to the agent at once, and the process that it leaves behind outlasts the turn.
+fn hands_itself_off(agent: &'static str) {
+    let (laptop, desk, _sshd) = pair(agent);
+    laptop.queue_shell("git handoff push desk --wait");
+    laptop.queue_shell("touch afterwards");
+    Run::follow(&laptop.start(None, "PROMPT-ONE").unwrap(), &mut Vec::new()).unwrap();
+    let request = laptop.stub.requests().pop().unwrap();
+    if agent == "gemini" {
+        return assert_holds(&request, &["would let commits pass the fence"], &["turn has ended"]);
+    }
+    assert_holds(&request, &["turn has ended"], &[]);
+    laptop
+        .shell
+        .try_sh("until test -s .git/handoff/deferred.log; do sleep 0.1; done; cat .git/handoff/deferred.log")
+        .mentions("Handed main");
+    assert!(desk.shell.has("afterwards"));
+    assert_eq!(desk.found().id, laptop.found().id);
 }
 
 fn subagent(agent: &'static str) {

@@ -159,3 +159,15 @@ fn each_lane_of_all_takes_its_own() {
     laptop.handoff("pull desk --all --wait").done();
     assert_eq!(laptop.sh("cat ~/.claude/projects/*/*.jsonl | grep -c 'turn of the run'"), "2");
 }
+
+#[test]
+fn a_returning_transcript_costs_only_its_new_turns() {
+    let World { laptop, desk, .. } = &world();
+    laptop.sh("head -c 2000000 /dev/urandom | base64 >>$(ls ~/.claude/projects/*/*.jsonl)");
+    hand(Route::Push, laptop, desk);
+    desk.says("one more turn");
+    laptop.sh(r#"program $world/bin/tapped 'login "$@" | tee ~/heard'; git config core.sshCommand tapped"#);
+    hand(Route::Pull, desk, laptop);
+    assert!(laptop.transcript() == desk.transcript());
+    assert!(laptop.sh("wc -c <~/heard").trim().parse::<u32>().unwrap() < 300_000);
+}

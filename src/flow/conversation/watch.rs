@@ -19,7 +19,10 @@ use super::{
 use crate::{
     agent::Run,
     base::{blocker::Blocker, bytes::Bytes, durable, id::Id, interrupt},
-    custody::store::{State, Store},
+    custody::{
+        hooks,
+        store::{State, Store},
+    },
     flow::{
         Options,
         carrier::{
@@ -68,6 +71,10 @@ pub fn before_push(repo: &Repo, destination: &Destination, all: bool, options: &
     let mut outbounds = outbounds(repo, place, options)?;
     for outbound in &outbounds {
         if let Some(caller) = outbound.busy_caller()? {
+            // Said now, while somebody is listening. Gemini's tools have Git's hooks turned off in this way.
+            if options.fences() && are_hooks_overridden() {
+                return Err(hooks::overridden().into());
+            }
             let log = defer(repo, outbound)?;
             let notice = format!(
                 "The handoff will go when {caller}'s turn has ended, so end it now. How it went will be in {}",
@@ -80,6 +87,12 @@ pub fn before_push(repo: &Repo, destination: &Destination, all: bool, options: &
         outbounds.iter_mut().try_for_each(|outbound| outbound.wait(&mut announce()))?;
     }
     Ok(None)
+}
+
+fn are_hooks_overridden() -> bool {
+    let count = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0);
+    let mut keys = (0..count).map_while(|at: usize| std::env::var(format!("GIT_CONFIG_KEY_{at}")).ok());
+    keys.any(|key| key.eq_ignore_ascii_case("core.hooksPath"))
 }
 
 /// Starts this same command as nobody's tool, in a session of its own, and returns where its output goes.
