@@ -73,7 +73,8 @@ pub fn agents(config: &Config, worktree: &Path) -> Result<Agents> {
 /// `git-handoff` itself, also when one of its sibling executables is running. By its name on PATH if it has one,
 /// since a package manager's symlink outlives the version that it points to.
 pub fn program() -> Result<PathBuf> {
-    let running = std::env::current_exe()?.canonicalize()?;
+    let running = std::env::current_exe()?;
+    let running = running.canonicalize().unwrap_or(running);
     let main = Some(running.with_file_name("git-handoff")).filter(|main| main.is_file()).unwrap_or(running);
     let is_it = |path: &PathBuf| path.is_absolute() && path.canonicalize().is_ok_and(|real| real == main);
     Ok(crate::base::user::find_program("git-handoff").filter(is_it).unwrap_or(main))
