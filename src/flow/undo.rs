@@ -67,9 +67,13 @@ pub fn undo(repo: &Repo, force: bool, dry_run: bool) -> Result<Report> {
         .iter()
         .find_map(|(_, record)| record.after.as_ref().filter(|lane| handoff.is_some() && lane.base == handoff))
     {
+        // A relay drops the content of a handoff when it is claimed.
+        let again = match lane.peer.as_ref().is_some_and(crate::route::is_relay) {
+            true => "to have the lane here, then push it again".into(),
+            false => format!("to take the lane again, `git handoff pull {}`", shell_word(lane.peer_name())),
+        };
         report.notices.push(format!(
-            "The sender is still fenced. To carry on there, run `git handoff release --force` on it; to take the lane again, `git handoff pull {}`.",
-            shell_word(lane.peer_name())
+            "The sender is still fenced. To carry on there, run `git handoff release --force` on it; {again}."
         ));
     }
     if !dry_run {

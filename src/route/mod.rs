@@ -114,6 +114,11 @@ impl Destination {
     }
 }
 
+/// By its address, as [`Destination::address`] words it.
+pub fn is_relay(peer: &Peer) -> bool {
+    peer.address.as_ref().is_some_and(|address| address.starts_with("relay "))
+}
+
 /// With symlinks and `..` resolved as far as the path exists.
 fn absolute(path: &Path, from: Option<&Path>) -> Result<PathBuf> {
     let path = match path.strip_prefix("~") {

@@ -103,6 +103,17 @@ fn undo_puts_back_what_a_first_landing_replaced(route: Route) {
 }
 
 #[test]
+fn undoing_a_landing_from_a_relay_names_a_way_that_works() {
+    let World { laptop, desk, .. } = World::new();
+    laptop.sh("echo x >notes");
+    Route::Relay.hand(&laptop, &desk);
+    desk.handoff("undo").done().mentions("release --force").mentions("push it again").never_mentions("handoff pull");
+    laptop.handoff("release --force").done();
+    Route::Relay.hand(&laptop, &desk);
+    assert_eq!(desk.view(), laptop.view());
+}
+
+#[test]
 fn undo_loses_no_work_done_since_the_landing() {
     let World { desk, .. } = handed();
     desk.sh("echo since >notes");
