@@ -61,6 +61,7 @@ pub const CONFIGURATION: &[Setting] = &[
     ("handoff.maxPaths", "push pull", "The most changed paths in one handoff. The default is 200000"),
     ("handoff.sandbox.<name>.connect", "push pull", "A shell command that runs $CMD in the instance $ID, with no terminal"),
     ("handoff.sandbox.<name>.create, .destroy", "push pull release", "Shell commands that make and remove the instance $ID"),
+    ("handoff.sandbox.<name>.path", "push", "Where the checkout goes in the instance. The default is the same path under its home folder"),
     ("handoff.sandbox.<name>.env", "push", "The names of the variables that are passed into the sandbox"),
     ("handoff.run.agent, .model, .effort, .permissions", "push pull", "Defaults for the options that go with `--run`"),
     ("handoff.agent.<name>.export, .import, .resume", "push pull resume", "Shell commands that carry and continue the conversation of any other agent"),
