@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = git_handoff_fuzz::frames(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    git_handoff_fuzz::frames(bytes);
+});
