@@ -25,7 +25,7 @@ use crate::{
         site::Site,
         view::View,
     },
-    sidecar::{Handoff, content::Contents, invalid, manifest::Snapshot, store},
+    sidecar::{Handoff, content::Contents, invalid, key, manifest::Snapshot, store},
 };
 
 pub struct Plan<'s> {
@@ -99,7 +99,8 @@ impl Reception {
         if let Some(lane) = self.record(store).filter(|_| options.agents.run.is_some()) {
             plan.blockers.absorb(runs::check_ended(top, &store.state, lane))?;
         }
-        let (root, is_shared) = (self.unmade_worktree.as_ref().unwrap_or(&top.root), self.key.is_some());
+        let root = self.unmade_worktree.as_ref().unwrap_or(&top.root);
+        let is_shared = self.key.as_ref().is_some_and(|name| name != key::DEFAULT);
         plan.agents =
             Inbound { top, root, handoff: &self.handoff, base, is_shared, options }.check(&mut plan.blockers)?;
         Ok(plan)
