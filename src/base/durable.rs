@@ -68,10 +68,11 @@ pub fn flush(path: &Path) -> Result<()> {
 
 pub fn flush_all(paths: &[PathBuf]) -> Result<()> {
     std::thread::scope(|scope| {
-        let shares = paths.chunks(paths.len().div_ceil(FLUSH_THREADS).max(1));
-        let threads: Vec<_> =
-            shares.map(|share| scope.spawn(|| share.iter().try_for_each(|path| flush(path)))).collect();
-        threads.into_iter().try_for_each(joined)
+        let mut shares = paths.chunks(paths.len().div_ceil(FLUSH_THREADS).max(1));
+        let flush_share = |share: &[PathBuf]| share.iter().try_for_each(|path| flush(path));
+        let own = shares.next().unwrap_or_default();
+        let threads: Vec<_> = shares.map(|share| scope.spawn(move || flush_share(share))).collect();
+        flush_share(own).and(threads.into_iter().try_for_each(joined))
     })
 }
 

@@ -1,6 +1,6 @@
 //! Reading Git's configuration, and changing the few keys that are ours to change.
 
-use std::{io::Write, path::Path, time::Duration};
+use std::{io::Write, path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
@@ -10,21 +10,22 @@ use super::Repo;
 use crate::base::{durable, fail_point};
 
 /// All of a repository's configuration, as it was when the repository was opened.
-pub struct Config(File);
+#[derive(Clone)]
+pub struct Config(Arc<File>);
 
 impl Config {
     pub(super) fn of(repo: &gix::Repository) -> Self {
-        Self(repo.config_snapshot().plumbing().clone())
+        Self(repo.config_snapshot().plumbing().clone().into())
     }
 
     /// The user's and the system's settings, for use outside a repository.
     pub fn global() -> Result<Self> {
-        Ok(Self(gix::config(None, &gix::open::Options::default())?))
+        Ok(Self(gix::config(None, &gix::open::Options::default())?.into()))
     }
 
     /// The `.gitmodules` file with this content.
     pub fn parse(text: &[u8]) -> Result<Self> {
-        Ok(Self(File::from_bytes_no_includes(text, Metadata::api(), Default::default())?))
+        Ok(Self(File::from_bytes_no_includes(text, Metadata::api(), Default::default())?.into()))
     }
 
     pub fn text(&self, key: &str) -> Option<String> {

@@ -1,7 +1,7 @@
 //! Walking commits, and moving them as packs with deltas.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fs::File,
     io::{Read, Seek},
 };
@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, ensure};
 use bstr::ByteSlice;
 
-use super::{Oid, Repo, process::succeeded};
+use super::{Mode, Oid, Repo, process::succeeded, tree::Trees};
 use crate::base::{bytes::Bytes, durable, fail_point};
 
 /// Commits that are taken as present on the other side, with all their ancestors.
@@ -107,11 +107,40 @@ impl Repo {
     }
 
     /// Fails unless every object that `tips` reach is here, or is promised by a partial clone's remote.
-    pub fn check_connected(&self, tips: &[Oid]) -> Result<()> {
+    /// `whole` has commits that a ref reaches.
+    pub fn check_connected(&self, tips: &[Oid], whole: &[Oid]) -> Result<()> {
+        if self.promisor().is_none() && self.is_shortly_connected(tips, whole).unwrap_or(false) {
+            return Ok(());
+        }
         ensure!(tips.iter().all(|tip| self.has(*tip)), "an object that it names is missing");
         let walk = self.git().args(["rev-list", "--objects", "--quiet", "--stdin"]);
         let walk = walk.args(self.promisor().map(|_| "--exclude-promisor-objects")).args(["--not", "--all"]);
         walk.input(revisions(tips, [])).run().map(drop)
+    }
+
+    /// Proves it for a few commits from their differences alone, where Git would walk the whole tree below them.
+    fn is_shortly_connected(&self, tips: &[Oid], whole: &[Oid]) -> Result<bool> {
+        let (mut new, mut pending) = (BTreeMap::new(), tips.to_vec());
+        while let Some(commit) = pending.pop() {
+            if !whole.contains(&commit) && !new.contains_key(&commit) {
+                if new.len() > 100 || !self.has_commit(commit) {
+                    return Ok(false);
+                }
+                pending.extend(&new.entry(commit).or_insert(self.read_commit(commit)?).1);
+            }
+        }
+        let mut trees = Trees::new(self);
+        for (tree, parents) in new.values() {
+            let changed = trees.changes(trees.of_commit(parents.first().copied())?, Some(*tree))?;
+            if !changed
+                .iter()
+                .filter_map(|(_, item)| *item)
+                .all(|item| item.mode == Mode::Submodule || self.has_blob(item.id))
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// The blobs that `tips` reach and `boundary` does not, up to `size` bytes each.

@@ -232,11 +232,30 @@ impl Repo {
     }
 
     pub fn open_blob(&self, id: Oid) -> Result<Box<dyn Read + Send>> {
-        if self.header(id).is_some_and(|(_, size)| size <= LARGE_BLOB) {
+        let size = self.header(id).map(|(_, size)| size);
+        if let Some(packed) = size.filter(|size| *size > 1 << 20).and_then(|_| self.open_packed(id)) {
+            return Ok(Box::new(packed));
+        }
+        if size.is_some_and(|size| size <= LARGE_BLOB) {
             return Ok(Box::new(Cursor::new(self.read_blob(id)?)));
         }
         let mut child = self.git().args(["cat-file", "blob", &id.to_string()]).spawn()?;
         Ok(Box::new(StreamedBlob { output: child.stdout.take().context("git has no output")?, child, id }))
+    }
+
+    /// A blob that a pack holds whole, and not as a delta.
+    fn open_packed(&self, id: Oid) -> Option<impl Read + Send + use<>> {
+        use gix::odb::pack;
+        let indexes = crate::base::durable::list(&self.common_dir.join("objects/pack")).ok()?;
+        indexes.iter().filter(|path| path.extension().is_some_and(|ending| ending == "idx")).find_map(|path| {
+            let index = pack::index::File::at(path, id.0.kind()).ok()?;
+            let offset = index.pack_offset_at_index(index.lookup(id.0)?);
+            let mut pack =
+                io::BufReader::with_capacity(256 << 10, std::fs::File::open(path.with_extension("pack")).ok()?);
+            io::Seek::seek(&mut pack, io::SeekFrom::Start(offset)).ok()?;
+            let entry = pack::data::Entry::from_read(&mut pack, offset, id.0.kind().len_in_bytes()).ok()?;
+            (entry.header == pack::data::entry::Header::Blob).then(|| flate2::bufread::ZlibDecoder::new(pack))
+        })
     }
 
     /// The commit's tree and parents.

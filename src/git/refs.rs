@@ -133,6 +133,29 @@ impl Repo {
         fail_point::reach("after refs move")
     }
 
+    /// Makes durable edits to refs that only we write, and that have no log. Loose ones take no process.
+    pub fn set_own_refs(&self, edits: &[RefEdit]) -> Result<()> {
+        let mut through_git = Vec::new();
+        for (name, value) in edits {
+            let file = self.common_dir.join(name);
+            match value {
+                _ if self.has_reftable() => through_git.push((name.clone(), *value)),
+                Some(id) => {
+                    // Git passes over a name that begins with a dot, as the temporary one does.
+                    durable::write(&file, format!("{id}\n").as_bytes(), 0o666)?;
+                }
+                None => {
+                    durable::remove(&file)?;
+                    // Only a folder that is left empty goes.
+                    let _ = name.matches('/').nth(3).map(|_| std::fs::remove_dir(durable::folder_of(&file)));
+                    through_git.extend(self.resolve(name)?.map(|_| (name.clone(), None)));
+                }
+            }
+        }
+        self.update_refs(&through_git, "handoff")?;
+        if self.has_reftable() { durable::flush_all(&self.ref_folders([])) } else { Ok(()) }
+    }
+
     /// Git flushes a ref's content but not its name. These folders must be flushed for that.
     pub fn ref_folders<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Vec<std::path::PathBuf> {
         let holders = |name| [durable::folder_of(&self.ref_path(name)).into(), self.ref_home(name).join("reftable")];
@@ -174,7 +197,10 @@ impl Repo {
     pub fn clear_ref_locks_under(&self, prefix: &str) -> Result<()> {
         let files = walkdir::WalkDir::new(self.common_dir.join(prefix)).into_iter().filter_map(Result::ok);
         files
-            .filter(|file| file.path().extension().is_some_and(|ending| ending == "lock"))
+            .filter(|file| {
+                file.path().extension().is_some_and(|ending| ending == "lock")
+                    || file.file_name().to_string_lossy().starts_with(durable::TEMPORARY)
+            })
             .try_for_each(|lock| durable::remove(lock.path()))
     }
 

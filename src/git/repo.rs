@@ -3,6 +3,7 @@
 use std::{
     path::{Path, PathBuf},
     sync::Mutex,
+    time::{Duration, SystemTime},
 };
 
 use anyhow::{Context, Result};
@@ -10,6 +11,7 @@ use bstr::ByteSlice;
 
 use super::{
     config::Config,
+    index::Stamp,
     process::{Git, started_with},
 };
 use crate::base::{blocker::Blocker, bytes::Bytes, durable, text::shell_word};
@@ -37,6 +39,8 @@ pub struct Repo {
     /// The top of the worktree. A bare repository has its own folder here.
     pub root: PathBuf,
     pub is_bare: bool,
+    /// How the configuration's files stood when it was read; `None` if one was too new to be sure of.
+    config_stamps: Option<[Option<Stamp>; 3]>,
 }
 
 impl Repo {
@@ -53,12 +57,12 @@ impl Repo {
     /// The repository that `folder` lies in.
     pub fn around(folder: &Path) -> Result<Self> {
         let limits = gix::discover::upwards::Options { match_ceiling_dir_or_error: false, ..Default::default() };
-        Self::from_gix(gix::discover_opts(folder, limits.apply_environment(), options()), folder)
+        Self::from_gix(|| gix::discover_opts(folder, limits.apply_environment(), options()), folder)
     }
 
     /// The repository whose worktree or Git folder is exactly `path`.
     pub fn open(path: &Path) -> Result<Self> {
-        Self::from_gix(gix::open_opts(path, options()), path)
+        Self::from_gix(|| gix::open_opts(path, options()), path)
     }
 
     /// Whether `path` looks like a checkout or a bare repository, without opening it.
@@ -66,8 +70,9 @@ impl Repo {
         path.join(".git").exists() || (path.join("HEAD").is_file() && path.join("objects").is_dir())
     }
 
-    fn from_gix(opened: gix::Result<gix::Repository>, path: &Path) -> Result<Self> {
-        let repo = opened.map_err(|error| {
+    fn from_gix(open: impl FnOnce() -> gix::Result<gix::Repository>, path: &Path) -> Result<Self> {
+        let began = SystemTime::now();
+        let repo = open().map_err(|error| {
             let title = format!("{} is not a Git repository that can be opened", Bytes::from(path));
             let fix = format!("git init {}", shell_word(Bytes::from(path)));
             Blocker::new("not-a-repository", title, fix).detail(error.to_string())
@@ -77,6 +82,7 @@ impl Repo {
         let common_dir = repo.common_dir().canonicalize()?;
         let root = repo.workdir().map(|root| root.canonicalize().unwrap_or_else(|_| root.into()));
         Ok(Self {
+            config_stamps: config_stamps(&git_dir, &common_dir, began),
             shared: repo.clone().into_sync(),
             idle: Mutex::new(vec![repo]),
             is_bare: root.is_none(),
@@ -94,7 +100,23 @@ impl Repo {
 
     /// The same worktree, with the configuration as it is now.
     pub fn reopen(&self) -> Result<Self> {
-        Ok(Self { root: self.root.clone(), is_bare: self.is_bare, ..Self::open(&self.git_dir)? })
+        let (root, is_bare, config_stamps) = (self.root.clone(), self.is_bare, self.config_stamps);
+        if config_stamps.is_none()
+            || config_stamps != self::config_stamps(&self.git_dir, &self.common_dir, SystemTime::now())
+        {
+            return Ok(Self { root, is_bare, ..Self::open(&self.git_dir)? });
+        }
+        let (git_dir, common_dir, config) = (self.git_dir.clone(), self.common_dir.clone(), self.config.clone());
+        Ok(Self {
+            shared: self.shared.clone(),
+            idle: Mutex::default(),
+            config,
+            git_dir,
+            common_dir,
+            root,
+            is_bare,
+            config_stamps,
+        })
     }
 
     /// Refuses a kind of repository that we could carry only in part.
@@ -170,6 +192,15 @@ impl Repo {
         }
         git
     }
+}
+
+/// `None` if a file may have changed after `read_at`, by a clock as coarse as a file system's.
+fn config_stamps(git_dir: &Path, common_dir: &Path, read_at: SystemTime) -> Option<[Option<Stamp>; 3]> {
+    let files = [common_dir.join("config"), git_dir.join("config.worktree"), common_dir.join("handoff/fence.config")];
+    let found = files.map(|file| file.metadata().ok());
+    let is_settled =
+        |found: &std::fs::Metadata| found.modified().is_ok_and(|time| time + Duration::from_secs(1) < read_at);
+    found.iter().flatten().all(is_settled).then(|| found.map(|found| found.as_ref().map(Stamp::of)))
 }
 
 fn options() -> gix::open::Options {

@@ -39,12 +39,12 @@ impl std::fmt::Display for UnsoundTree {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Node {
+pub(super) enum Node {
     Item(Item),
     Tree(Oid),
 }
 
-type Listing = Rc<BTreeMap<Bytes, Node>>;
+pub(super) type Listing = Rc<BTreeMap<Bytes, Node>>;
 
 /// Reads each tree once. A missing tree, as of an unborn branch, is `None` and is empty.
 pub struct Trees<'r> {
@@ -61,7 +61,7 @@ impl<'r> Trees<'r> {
         commit.map(|commit| Ok(self.repo.read_commit(commit)?.0)).transpose()
     }
 
-    fn list(&mut self, tree: Option<Oid>) -> Result<Listing> {
+    pub(super) fn list(&mut self, tree: Option<Oid>) -> Result<Listing> {
         let Some(tree) = tree else { return Ok(Listing::default()) };
         if let Some(listing) = self.listings.get(&tree) {
             return Ok(listing.clone());

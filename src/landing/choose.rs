@@ -82,7 +82,7 @@ fn if_free(site: &mut Site, state: &State) -> Result<Option<Choice>> {
     let Some((id, Some(sent))) = stale.map(|(id, sent)| store::load(repo, sent).map(|sent| (id, sent))).transpose()?
     else {
         let is_anchored = survey.position.detached.map_or(Ok(true), |head| is_on_a_ref(repo, head))?;
-        let is_free = survey.status.is_clean() && survey.operation.name().is_none() && is_anchored;
+        let is_free = survey.operation.name().is_none() && is_anchored && has_no_work(site, None)?;
         // Untracked files that came with a lane are its work, and belong with its branch.
         let holds_work = occupant
             .filter(|(_, lane)| !lane.tenure.is_fenced() && lane.worktree == repo.worktree_name())
@@ -102,12 +102,13 @@ fn if_free(site: &mut Site, state: &State) -> Result<Option<Choice>> {
         return Ok((is_free && !holds_work).then_some(Choice::Addressed { parked: None }));
     };
     let snapshot = sent.manifest.top();
-    let goal = Goal {
-        incoming: View::of_commit(repo, survey.position.commit())?,
-        stale: Some(View::of(Contents { top: repo, repo }, snapshot, None)?),
-        base: None,
-    };
-    let is_stale = Draft::new(site, goal, Moves::default(), Resolution::Ours, &[])?.dirty_paths().next().is_none();
+    let is_stale = has_no_work(site, Some(View::of(Contents { top: repo, repo }, snapshot, None)?))?;
     let is_unmoved = survey.position.detached.is_none() || survey.position.detached == snapshot.position.detached;
     Ok((is_stale && is_unmoved).then(|| Choice::Addressed { parked: Some((id, Box::new(sent))) }))
+}
+
+/// Whether each change in the worktree is part of `stale`.
+fn has_no_work(site: &Site, stale: Option<View>) -> Result<bool> {
+    let goal = Goal { incoming: View::of_commit(&site.repo, site.survey().position.commit())?, stale, base: None };
+    Ok(Draft::new(site, goal, Moves::default(), Resolution::Ours, &[])?.dirty_paths().next().is_none())
 }

@@ -63,8 +63,8 @@ impl<'s> Draft<'s> {
 
     /// The paths with changes that no snapshot accounts for, from the top of the lane.
     pub fn dirty_paths(&self) -> impl Iterator<Item = Bytes> {
-        // Git's scan has the last word, since it alone knows what the user has told it to overlook.
-        let changed: BTreeSet<&Bytes> = self.site.survey().status.changes.iter().map(|change| &change.path).collect();
+        // What the user has told Git to overlook is never a suspect.
+        let changed = &self.site.survey().suspects;
         self.rows
             .iter()
             .filter(move |row| changed.contains(&row.path) && row.is_dirty())

@@ -44,7 +44,7 @@ pub fn observe(site: &Site, goal: &Goal, vacated: &BTreeSet<PathBuf>) -> Result<
     let mut paths: BTreeSet<Bytes> = goal.incoming.listed.keys().cloned().collect();
     if !goal.incoming.is_partial {
         paths.extend(trees.changes(head, goal.incoming.tree)?.into_iter().map(|(path, _)| path));
-        paths.extend(survey.status.changes.iter().map(|change| &change.path).chain(&goal.incoming.deleted).cloned());
+        paths.extend(survey.suspects.iter().chain(&goal.incoming.deleted).cloned());
         paths.extend(goal.base.iter().chain(&goal.stale).flat_map(|view| view.listed.keys().cloned()));
     }
     let parked: BTreeSet<&Bytes> = goal.stale.iter().flat_map(View::untracked).collect();

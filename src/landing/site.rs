@@ -1,16 +1,12 @@
 //! One repository that a landing changes, as it was found: the lane's own, or a submodule's.
 
-use std::{path::PathBuf, thread::JoinHandle};
+use std::{collections::BTreeSet, path::PathBuf, thread::JoinHandle};
 
 use anyhow::{Result, anyhow};
 
 use crate::{
-    base::{bytes::Bytes, durable},
-    git::{
-        Repo,
-        index::Index,
-        status::{Status, Untracked},
-    },
+    base::bytes::Bytes,
+    git::{Repo, index::Index, tree::Trees},
     sidecar::{
         capsule::Position,
         manifest::{Manifest, Submodule},
@@ -38,28 +34,19 @@ pub struct Survey {
     pub position: Position,
     pub operation: Operation,
     pub index: Index,
-    /// Of tracked files only: the plan looks at the few untracked paths that matter.
-    pub status: Status,
+    /// The tracked paths that may differ from HEAD. The plan looks at these, and at the few untracked ones that matter.
+    pub suspects: BTreeSet<Bytes>,
 }
 
 impl Survey {
     fn take(repo: &Repo, is_fresh: bool) -> Result<Self> {
         if is_fresh {
-            let (position, operation, status) = Default::default();
-            return Ok(Self { position, operation, index: repo.empty_index(), status });
+            let (position, operation, suspects) = Default::default();
+            return Ok(Self { position, operation, index: repo.empty_index(), suspects });
         }
-        std::thread::scope(|scope| {
-            let stamp = repo.index_stamp();
-            let status = scope.spawn(|| repo.status(Untracked::Skip));
-            let (position, operation, index) =
-                (position::position(repo), position::raw_operation(repo), repo.read_index());
-            Ok(Self {
-                status: durable::joined(status)?,
-                position: position?,
-                operation: operation?,
-                index: index?.as_of(stamp),
-            })
-        })
+        let (position, index) = (position::position(repo)?, repo.read_index()?);
+        let suspects = index.suspects(repo, Trees::new(repo).of_commit(position.commit())?)?;
+        Ok(Self { position, operation: position::raw_operation(repo)?, index, suspects })
     }
 
     /// Whether the index and HEAD are still as they were found.

@@ -19,7 +19,7 @@ fn needed_by_lanes<'a>(store: &'a Store<'_>) -> impl Iterator<Item = Id> + 'a {
     store.state.lanes.values().flat_map(Lane::snapshots)
 }
 
-/// Sets `pins` durably, and in the same process deletes the refs of ours that have served their time.
+/// Sets `pins` durably, and deletes the refs of ours that have served their time.
 pub fn pin(store: &Store<'_>, repo: &Repo, mut pins: Vec<RefEdit>) -> Result<()> {
     if pins.is_empty() {
         return Ok(());
@@ -36,8 +36,7 @@ pub fn pin(store: &Store<'_>, repo: &Repo, mut pins: Vec<RefEdit>) -> Result<()>
         };
         pins.extend(repo.list_refs(prefix)?.into_iter().map(|(name, _)| name).filter(is_dead).map(|name| (name, None)));
     }
-    repo.update_refs(&pins, "handoff")?;
-    durable::flush_all(&repo.ref_folders(set.iter().map(String::as_str)))
+    repo.set_own_refs(&pins)
 }
 
 /// Removes expired landings, those that were never decided, private content and temporary files.

@@ -11,7 +11,7 @@ use std::{
 use fastcdc::v2020::StreamCDC;
 
 use super::frames::{malformed, read_number, write_number};
-use crate::base::{digest::Digest, durable, interrupt, progress};
+use crate::base::{durable, interrupt, progress};
 
 /// Below this, a delta saves too little to be worth reading the base.
 pub const WORTHWHILE: u64 = 128 << 10;
@@ -24,6 +24,26 @@ fn chunks(source: impl Read, size: u64) -> impl Iterator<Item = io::Result<Vec<u
     StreamCDC::new(source, average / 2, average, average * 4).map(|chunk| interrupt::check().and(Ok(chunk?.data)))
 }
 
+/// It need not withstand an attacker: what is rebuilt is checked by SHA-256.
+fn key(chunk: &[u8]) -> u128 {
+    twox_hash::XxHash3_128::oneshot(chunk)
+}
+
+/// Whether two large files have anything in common near their start. A file that was made anew, as an archive or a
+/// model is, gains nothing from being compared to its end.
+pub fn are_related(base: impl Read, target: impl Read, size: u64) -> io::Result<bool> {
+    const PROBE: u64 = 2 << 20;
+    let mut known = std::collections::HashSet::new();
+    for (ours, theirs) in chunks(base.take(PROBE), size).zip(chunks(target.take(PROBE), size)) {
+        let (ours, theirs) = (key(&ours?), key(&theirs?));
+        known.extend([(ours, true), (theirs, false)]);
+        if known.contains(&(theirs, true)) || known.contains(&(ours, false)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// Writes `target`, of `size` bytes, as a run of (offset, length) copies from `base` and literals.
 pub fn write(base: impl Read + Send, target: impl Read, size: u64, out: &mut dyn Write) -> io::Result<()> {
     std::thread::scope(|scope| {
@@ -31,12 +51,12 @@ pub fn write(base: impl Read + Send, target: impl Read, size: u64, out: &mut dyn
             let (mut offsets, mut offset) = (HashMap::new(), 0);
             for chunk in chunks(base, size) {
                 let chunk = chunk?;
-                offsets.entry(Digest::of(&chunk)).or_insert(offset);
+                offsets.entry(key(&chunk)).or_insert(offset);
                 offset += chunk.len() as u64;
             }
             io::Result::Ok(offsets)
         });
-        let mut hashed = chunks(target, size).map(|chunk| chunk.map(|chunk| (Digest::of(&chunk), chunk)));
+        let mut hashed = chunks(target, size).map(|chunk| chunk.map(|chunk| (key(&chunk), chunk)));
         // The target's first part is hashed while the base is.
         let (mut ahead, mut buffered) = (Vec::new(), 0);
         while let Some(chunk) = (buffered < 24 << 20 && !indexing.is_finished()).then(|| hashed.next()).flatten() {

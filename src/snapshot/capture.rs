@@ -18,6 +18,7 @@ use crate::{
     base::{
         blocker::{AGAIN, Blocker},
         bytes::Bytes,
+        digest::Digest,
         durable, fail_point,
         id::Id,
     },
@@ -112,7 +113,11 @@ fn capture_file(file: &FoundFile, previous: Option<&Snapshot>, writer: &mut Cont
     }
     // Hashing alone is much cheaper than storing, for a large file that may well be stored already.
     let before = previous.and_then(|snapshot| snapshot.entry(&file.path)?.carried());
-    if file.found.len() >= delta::WORTHWHILE && before.is_some_and(|before| before.content.size == file.found.len()) {
+    let before =
+        before.filter(|before| before.content.size == file.found.len() && file.found.len() >= delta::WORTHWHILE);
+    let start = |source: io::Result<Box<dyn Read>>| Digest::of_reader(source.ok()?.take(4096)).ok();
+    let stored_start = before.and_then(|before| start(Ok(contents.open(before.locator()).ok()?)));
+    if stored_start.is_some() && stored_start == start(worktree::open(&full, &file.found).map(|(_, bytes)| bytes)) {
         let content = read_steadily(&full, &file.found, |size, bytes| {
             Ok(measure(size, bytes, &mut io::sink(), Some(contents.repo))?)
         })?;

@@ -39,6 +39,7 @@ use crate::{
         payload::{Head, read_body},
         store,
     },
+    snapshot::position,
 };
 
 /// A handoff that has a place to land.
@@ -269,7 +270,15 @@ impl Reception {
 
     /// Fails unless every object that the handoff names is here.
     pub fn check_connected(&self) -> Result<()> {
-        let stored = self.sites.iter().zip(&self.sidecars).filter_map(|(site, sidecar)| site.as_ref().zip(*sidecar));
-        stored.into_iter().try_for_each(|(site, sidecar)| site.repo.check_connected(&[sidecar])).map_err(invalid)
+        let parts = self.sites.iter().zip(&self.handoff.manifest.snapshots).take(self.sidecars.len());
+        for (repo, snapshot) in parts.filter_map(|(site, snapshot)| Some((&site.as_ref()?.repo, snapshot))) {
+            let here = position::position(repo)?;
+            let mut whole = here.commits();
+            for branch in [&here.branch, &self.branch] {
+                whole.extend(position::upstream(repo, branch.as_deref())?.and_then(|upstream| upstream.tip));
+            }
+            repo.check_connected(&snapshot.commits(), &whole).map_err(invalid)?;
+        }
+        Ok(())
     }
 }

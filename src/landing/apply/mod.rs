@@ -181,13 +181,14 @@ fn roll_forward(
                 (&reopened, None, reopened.lock_index()?)
             }
         };
-        let touched = files::apply(repo, part, &folder)?;
-        surprises.extend(files::surprises(part, &folder)?);
-        std::thread::scope(|scope| {
-            let flushing = scope.spawn(|| durable::flush_all(&touched));
+        surprises.extend(std::thread::scope(|scope| {
             let moving = scope.spawn(|| repository::apply_moves(repo, &part.moves, is_resumed));
-            repository::apply_index(repo, part, index, lock).and(durable::joined(moving)).and(durable::joined(flushing))
-        })?;
+            let touched = files::apply(repo, part, &folder)?;
+            let flushing = scope.spawn(move || durable::flush_all(&touched));
+            repository::apply_index(repo, part, index, lock)?;
+            let surprises = files::surprises(part, &folder);
+            durable::joined(moving).and(durable::joined(flushing)).and(surprises)
+        })?);
         if part.is_fresh {
             repository::connect_submodule(repo)?;
         }

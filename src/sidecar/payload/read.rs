@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{DELTA, HELD, Needs, PartNeeds, WHOLE};
 use crate::{
+    base::durable,
     git::{Mode, Oid, Repo},
     sidecar::{
         Handoff,
@@ -21,6 +22,8 @@ use crate::{
         store,
     },
 };
+
+const SMALL_HISTORY: u64 = 4 << 20;
 
 pub struct Head {
     pub handoff: Handoff,
@@ -90,14 +93,31 @@ fn read_part(
 ) -> Result<Oid> {
     let (manifest, repo) = (&handoff.manifest, contents.repo);
     ensure!(manifest.snapshots[part].hash == repo.hash_kind(), "it is of another hash function than this repository");
-    read_history(needs, repo, source)?;
-    let mut writer = ContentWriter::new(contents, handoff.capsule.id)?;
-    for piece in manifest.pieces(part) {
-        let name = || piece.name.map_or_else(|| piece.content.sha256.to_string(), |(_, path)| path.to_string());
-        let found = read_piece(&piece, &mut writer, source).with_context(name)?;
-        ensure!(found == *piece.content, "{} does not have the length and SHA-256 that the manifest gives", name());
-    }
-    let sidecar = store::write(handoff, part, writer)?;
+    let sidecar = std::thread::scope(|scope| {
+        // Git takes in a small history while we store the content, most of which does not build on it.
+        let mut history = None;
+        if (1..=SMALL_HISTORY).contains(&needs.history_bytes) {
+            let mut pack = vec![0; needs.history_bytes as usize];
+            source.read_exact(&mut pack)?;
+            history = Some(scope.spawn(move || read_history(needs, repo, &mut pack.as_slice())));
+        } else {
+            read_history(needs, repo, source)?;
+        }
+        let mut wait_for_history = || history.take().map_or(Ok(()), durable::joined);
+        let mut writer = ContentWriter::new(contents, handoff.capsule.id)?;
+        for piece in manifest.pieces(part) {
+            let name = || piece.name.map_or_else(|| piece.content.sha256.to_string(), |(_, path)| path.to_string());
+            let mut encoding = [0];
+            source.read_exact(&mut encoding)?;
+            if encoding != [WHOLE] {
+                wait_for_history()?;
+            }
+            let found = read_piece(&piece, encoding[0], &mut writer, source).with_context(name)?;
+            ensure!(found == *piece.content, "{} does not have the length and SHA-256 that the manifest gives", name());
+        }
+        let sidecar = store::write(handoff, part, writer)?;
+        wait_for_history().map(|()| sidecar)
+    })?;
     let snapshot = &manifest.snapshots[part];
     ensure!(snapshot.commits().iter().all(|id| repo.has_commit(*id)), "a commit that it names is missing");
     let staged =
@@ -128,16 +148,19 @@ fn read_history(needs: &PartNeeds, repo: &Repo, source: &mut dyn Read) -> Result
     Ok(())
 }
 
-fn read_piece(piece: &Piece<'_>, writer: &mut ContentWriter<'_>, source: &mut dyn Read) -> Result<Content> {
+fn read_piece(
+    piece: &Piece<'_>,
+    encoding: u8,
+    writer: &mut ContentWriter<'_>,
+    source: &mut dyn Read,
+) -> Result<Content> {
     let (contents, size, has_blob_id) = (writer.contents, piece.content.size, piece.content.blob.is_some());
     let mut add = |source: &mut dyn Read| match piece.locator {
         Locator::Blob(_) => writer.add_blob(size, source),
         Locator::Private(_) => writer.add_private(size, source, has_blob_id),
         Locator::Lfs(_) => writer.add_lfs(size, source),
     };
-    let mut encoding = [0];
-    source.read_exact(&mut encoding)?;
-    match encoding[0] {
+    match encoding {
         WHOLE => add(source),
         DELTA => {
             let base = serde_json::from_slice(&read_record(source, 256, "a delta's base")?)?;

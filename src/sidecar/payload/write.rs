@@ -123,6 +123,13 @@ impl<'a> Payload<'a> {
                 let base = piece.name.filter(|(group, _)| group.is_empty()).and_then(|(_, path)| committed(path));
                 (base.filter(|base| contents.has(*base)).map_or(Encoding::Whole, Encoding::Delta), false)
             };
+            if let Encoding::Delta(base) = encoding
+                && size > 8 << 20
+                && !delta::are_related(contents.open(base)?, contents.open(piece.locator)?, size)?
+            {
+                encodings.push(Encoding::Whole);
+                continue;
+            }
             if uses_basis {
                 self.needs.basis = basis.map(|basis| basis.capsule.id);
             }

@@ -1,5 +1,7 @@
 //! Reading the index, and replacing it with some entries changed and all its caches kept.
 
+mod suspects;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::Metadata,
@@ -192,11 +194,16 @@ impl Index {
 
     /// Whether the stat data prove that the file equals its entry.
     pub fn vouches_for(&self, path: &[u8], found: &Metadata) -> bool {
+        matches!(self.entries_at(path), [entry] if self.matches(entry, &stat(found)))
+    }
+
+    fn matches(&self, entry: &Entry, found: &Stat) -> bool {
         let options = entry::stat::Options { use_nsec: true, ..Default::default() };
-        let [entry] = self.entries_at(path) else { return false };
         entry.stage() == Stage::Unconflicted
             && !entry.flags.contains(Flags::INTENT_TO_ADD)
-            && entry.stat.matches(&stat(found), options)
+            && entry.stat.matches(found, options)
+            // Git sets the size to zero to say that the content must be looked at.
+            && (entry.stat.size != 0 || entry.id.is_empty_blob())
             && !entry.stat.is_racy(self.state.timestamp(), options)
     }
 
