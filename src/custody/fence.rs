@@ -25,6 +25,13 @@ pub struct Fences {
     wanted: BTreeMap<PathBuf, BTreeSet<String>>,
 }
 
+/// The same for two states exactly if they need the same fences.
+pub fn outline(state: &State) -> Vec<String> {
+    let fenced = state.lanes.iter().filter(|(_, lane)| lane.tenure.is_fenced());
+    let describe = |id: Id, lane: &Lane| line(lane, Some(id), lane.branch.as_deref(), &lane.worktree, lane.pinned, "");
+    fenced.map(|(id, lane)| format!("{} {:?}", describe(*id, lane), lane.submodules)).collect()
+}
+
 /// Adds to the fences whatever `state` needs, durably, and removes nothing.
 pub fn raise(top: &Repo, state: &State) -> Result<Fences> {
     let mut wanted: BTreeMap<PathBuf, BTreeSet<String>> = BTreeMap::from([(top.common_dir.clone(), BTreeSet::new())]);

@@ -158,6 +158,8 @@ pub struct Store<'r> {
     pub repo: &'r Repo,
     pub state: State,
     saved: Vec<u8>,
+    /// What the fences were last made to be; `None` after a save that failed.
+    fenced: Option<Vec<String>>,
     /// Not empty while the state has been renamed into place and perhaps not flushed.
     lock: File,
 }
@@ -203,7 +205,7 @@ impl<'r> Store<'r> {
             (state.clone, state.birthmark) = (Id::random(), birthmark);
         }
         let saved = durable::read_if_present(&folder.join("state.json"))?.unwrap_or_default();
-        let mut store = Self { repo, state, saved, lock };
+        let mut store = Self { repo, state, saved, fenced: None, lock };
         store.save()?;
         Ok(store)
     }
@@ -211,18 +213,25 @@ impl<'r> Store<'r> {
     /// Makes the state durable. A fence goes up before the state that needs it, and comes down only after.
     pub fn save(&mut self) -> Result<()> {
         let json = serde_json::to_vec(&self.state)?;
-        let fences = fence::raise(self.repo, &self.state)?;
+        let outline = Some(fence::outline(&self.state));
+        let is_fenced_so = self.fenced.take() == outline;
+        let fences = (!is_fenced_so).then(|| fence::raise(self.repo, &self.state)).transpose()?;
         if json != self.saved {
             self.lock.set_len(1)?;
             durable::write(&self.repo.handoff_dir().join("state.json"), &json, 0o666)?;
             self.lock.set_len(0)?;
             self.saved = json;
         }
-        fences.lower_the_rest()
+        fences.map(fence::Fences::lower_the_rest).transpose()?;
+        self.fenced = outline;
+        Ok(())
     }
 
     /// Forgets changes that were not saved. A write that failed may still have taken place, so the disk is asked.
     pub fn reload(&mut self) -> Result<()> {
+        if self.fenced.is_some() && serde_json::to_vec(&self.state)? == self.saved {
+            return Ok(());
+        }
         self.state = State::read(self.repo)?;
         self.saved = durable::read_if_present(&self.repo.handoff_dir().join("state.json"))?.unwrap_or_default();
         Ok(())

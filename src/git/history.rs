@@ -103,6 +103,8 @@ impl Repo {
     pub fn add_history(&self, pack: &mut dyn Read) -> Result<()> {
         let git = self.git().config("pack.writeReverseIndex=false").args(["index-pack", "--stdin", "--fix-thin"]);
         succeeded(git.output_feeding(pack)?)?;
+        // Git flushes the pack, but not its name.
+        durable::flush(&self.common_dir.join("objects/pack"))?;
         fail_point::reach("history is stored")
     }
 

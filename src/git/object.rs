@@ -203,7 +203,7 @@ impl Repo {
         self.header(id).is_some_and(|(kind, _)| kind == Kind::Blob)
     }
 
-    fn header(&self, id: Oid) -> Option<(Kind, u64)> {
+    pub(super) fn header(&self, id: Oid) -> Option<(Kind, u64)> {
         let header = self.hash_kind().made(id).then(|| self.with_gix(|repo| repo.try_find_header(id.0)))?.ok()??;
         Some((header.kind(), header.size()))
     }

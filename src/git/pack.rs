@@ -148,6 +148,13 @@ impl PackWriter {
         }
     }
 
+    /// Adds the objects of a small thin pack, which is much quicker than starting Git for them. Says `false` if they
+    /// are not small after all, or if anything else is amiss: Git then judges the pack, and words the complaint.
+    pub fn add_small_pack(&mut self, repo: &Repo, pack: &[u8]) -> Result<bool> {
+        let Some(objects) = unpack(repo, pack) else { return Ok(false) };
+        objects.iter().try_for_each(|(kind, bytes)| self.add_whole(*kind, bytes).map(drop)).map(|()| true)
+    }
+
     /// Adds the tree that has these blobs, with the trees below it.
     pub fn add_tree(&mut self, leaves: &BTreeMap<Bytes, Oid>) -> Result<Oid> {
         self.add_subtree(&leaves.iter().map(|(path, leaf)| (&path[..], *leaf)).collect::<Vec<_>>())
@@ -211,6 +218,36 @@ impl PackWriter {
         }
         durable::flush(&self.folder)
     }
+}
+
+fn unpack(repo: &Repo, bytes: &[u8]) -> Option<Vec<(Kind, Vec<u8>)>> {
+    use gix::odb::pack::{cache::Never, data};
+    const MOST_BYTES: usize = 2 << 20;
+    let pack = data::File::from_data(bytes, PathBuf::new(), repo.hash_kind().gix())
+        .ok()?
+        .with_alloc_limit_bytes(Some(MOST_BYTES));
+    let find_base = |id: &gix::oid, out: &mut Vec<u8>| {
+        let base = repo.header(Oid(id.into())).filter(|(_, size)| *size <= MOST_BYTES as u64).and_then(|(kind, _)| {
+            *out = repo.read(Oid(id.into()), kind).ok()?;
+            Some(data::decode::entry::ResolvedBase::OutOfPack { kind, end: out.len() })
+        });
+        Ok(base)
+    };
+    let (mut objects, mut offset, mut total, mut inflate) = (Vec::new(), HEADER_LENGTH, 0, Default::default());
+    for _ in 0..Some(pack.num_objects()).filter(|count| *count <= 500)? {
+        let (entry, mut object) = (pack.entry(offset).ok()?, Vec::new());
+        offset = entry.data_offset;
+        let decoded = pack.decode_entry(entry, &mut object, &mut inflate, &find_base, &mut Never).ok()?;
+        (offset, total) = (offset + decoded.compressed_size as u64, total + object.len());
+        if decoded.kind == Kind::Tag || total > MOST_BYTES {
+            return None;
+        }
+        objects.push((decoded.kind, object));
+    }
+    let (body, trailer) = bytes.split_at_checked(offset as usize)?;
+    let mut hasher = Hasher::new(repo.hash_kind());
+    hasher.update(body);
+    (hasher.finish().0.as_bytes() == trailer).then_some(objects)
 }
 
 /// Named as Git names its own, so that `git gc` clears one left by a crash.

@@ -9,8 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{DELTA, HELD, Needs, PartNeeds, WHOLE};
 use crate::{
-    base::durable,
-    git::{Mode, Oid, Repo},
+    git::{Mode, Oid, Repo, pack::PackWriter},
     sidecar::{
         Handoff,
         content::{Content, ContentWriter, Contents, Locator, copy_exactly, measure},
@@ -23,7 +22,7 @@ use crate::{
     },
 };
 
-const SMALL_HISTORY: u64 = 4 << 20;
+const SMALL_HISTORY: u64 = 256 << 10;
 
 pub struct Head {
     pub handoff: Handoff,
@@ -93,31 +92,20 @@ fn read_part(
 ) -> Result<Oid> {
     let (manifest, repo) = (&handoff.manifest, contents.repo);
     ensure!(manifest.snapshots[part].hash == repo.hash_kind(), "it is of another hash function than this repository");
-    let sidecar = std::thread::scope(|scope| {
-        // Git takes in a small history while we store the content, most of which does not build on it.
-        let mut history = None;
-        if (1..=SMALL_HISTORY).contains(&needs.history_bytes) {
-            let mut pack = vec![0; needs.history_bytes as usize];
-            source.read_exact(&mut pack)?;
-            history = Some(scope.spawn(move || read_history(needs, repo, &mut pack.as_slice())));
-        } else {
-            read_history(needs, repo, source)?;
+    let mut writer = ContentWriter::new(contents, handoff.capsule.id)?;
+    let mut is_history_readable = read_history(needs, &mut writer, source)?;
+    for piece in manifest.pieces(part) {
+        let name = || piece.name.map_or_else(|| piece.content.sha256.to_string(), |(_, path)| path.to_string());
+        let mut encoding = [0];
+        source.read_exact(&mut encoding)?;
+        if encoding != [WHOLE] && !std::mem::replace(&mut is_history_readable, true) {
+            std::mem::replace(&mut writer.pack, PackWriter::new(repo)?).finish()?;
         }
-        let mut wait_for_history = || history.take().map_or(Ok(()), durable::joined);
-        let mut writer = ContentWriter::new(contents, handoff.capsule.id)?;
-        for piece in manifest.pieces(part) {
-            let name = || piece.name.map_or_else(|| piece.content.sha256.to_string(), |(_, path)| path.to_string());
-            let mut encoding = [0];
-            source.read_exact(&mut encoding)?;
-            if encoding != [WHOLE] {
-                wait_for_history()?;
-            }
-            let found = read_piece(&piece, encoding[0], &mut writer, source).with_context(name)?;
-            ensure!(found == *piece.content, "{} does not have the length and SHA-256 that the manifest gives", name());
-        }
-        let sidecar = store::write(handoff, part, writer)?;
-        wait_for_history().map(|()| sidecar)
-    })?;
+        let found = read_piece(&piece, encoding[0], &mut writer, source).with_context(name)?;
+        ensure!(found == *piece.content, "{} does not have the length and SHA-256 that the manifest gives", name());
+    }
+    let sidecar = store::write(handoff, part, writer)?;
+    end_history_as_sender_does(needs, repo)?;
     let snapshot = &manifest.snapshots[part];
     ensure!(snapshot.commits().iter().all(|id| repo.has_commit(*id)), "a commit that it names is missing");
     let staged =
@@ -128,13 +116,19 @@ fn read_part(
     Ok(sidecar)
 }
 
-fn read_history(needs: &PartNeeds, repo: &Repo, source: &mut dyn Read) -> Result<()> {
-    if needs.history_bytes == 0 {
-        return Ok(());
+/// Says whether the history can be read already. A small one goes in the same pack as the content.
+fn read_history(needs: &PartNeeds, writer: &mut ContentWriter<'_>, source: &mut dyn Read) -> Result<bool> {
+    let (repo, mut pack, mut start) = (writer.contents.repo, source.take(needs.history_bytes), Vec::new());
+    pack.by_ref().take(SMALL_HISTORY).read_to_end(&mut start)?;
+    if needs.history_bytes == 0 || (pack.limit() == 0 && writer.pack.add_small_pack(repo, &start)?) {
+        return Ok(needs.history_bytes == 0);
     }
-    let mut pack = source.take(needs.history_bytes);
-    repo.add_history(&mut pack)?;
+    repo.add_history(&mut start.as_slice().chain(&mut pack))?;
     io::copy(&mut pack, &mut io::sink())?;
+    Ok(true)
+}
+
+fn end_history_as_sender_does(needs: &PartNeeds, repo: &Repo) -> Result<()> {
     let mut cut = Vec::new();
     for commit in &needs.shallow {
         if repo.read_commit(*commit)?.1.iter().any(|parent| !repo.has(*parent)) {
