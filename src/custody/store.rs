@@ -48,6 +48,9 @@ pub struct State {
     pub sequences: BTreeMap<String, u64>,
     /// Where each machine had its checkout last time.
     pub checkouts: BTreeMap<String, Bytes>,
+    /// The clone that answered at each address last time.
+    #[serde(default)]
+    pub clones: BTreeMap<String, Id>,
     /// Sandbox instances that may exist, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub instances: Vec<Instance>,
@@ -83,6 +86,7 @@ impl State {
             relays: Vec::new(),
             sequences: BTreeMap::new(),
             checkouts: BTreeMap::new(),
+            clones: BTreeMap::new(),
             instances: Vec::new(),
         });
         state.follow_branches(repo)?;

@@ -116,6 +116,13 @@ impl Tenure {
         Ok(())
     }
 
+    /// For an offer that was addressed to one clone and reached only another, which cannot decide it.
+    pub fn readdress(&mut self) {
+        if matches!(self.custody, Custody::Offered { .. }) {
+            self.custody = Custody::Preparing;
+        }
+    }
+
     /// Takes in a verdict, and says whether it settled the open offer. One about another handoff, or from anywhere but
     /// the deciding place, changes nothing.
     pub fn settle(&mut self, id: Id, from: Decider, verdict: Verdict) -> bool {

@@ -2,11 +2,12 @@
 //!
 //! ```text
 //! push:  Open, Offer, payload  ->     pull:  Open, Fetch  ->
-//!        <- Greeting                         <- Greeting, Offered, payload
-//!        Commit ->                           Claim ->
-//!        <- Done                             <- Verdict
+//!        Commit ->                           <- Greeting, Offered, payload
+//!        <- Greeting, Done                   Claim ->
+//!                                            <- Verdict
 //! ```
 //!
+//! `Commit` waits for the other side's banner, and on a first meeting for its greeting.
 //! A payload is sent on a guess at what the other side has. `Lack` says that the guess was wrong, and it is sent again.
 
 use serde::{Deserialize, Serialize};
@@ -15,7 +16,10 @@ use super::{Options, conversation::watch::Watch, report::Report, status::LaneSta
 use crate::{
     agent::RunOptions,
     base::{blocker::Stop, bytes::Bytes, id::Id},
-    custody::verdict::{Subject, Verdict},
+    custody::{
+        tenure::Decider,
+        verdict::{Subject, Verdict},
+    },
     git::Oid,
     sidecar::capsule::Identity,
 };
@@ -29,8 +33,8 @@ pub enum Request {
         options: Options,
         purpose: Intent,
     },
-    /// The sender's fence is durable, so the offer may be decided.
-    Commit,
+    /// The sender's fence is durable, so the offer may be decided, by this clone alone.
+    Commit(Decider),
     Fetch {
         wanted: Wanted,
         options: Options,

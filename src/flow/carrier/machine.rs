@@ -47,6 +47,8 @@ pub struct Machine<'c> {
     connection: Connection,
     /// The answer to `Open`, which is waited for as late as can be.
     greeting: Option<Result<Greeting, Stop>>,
+    /// The other side said that it could open no checkout, and so reads no offer.
+    was_turned_away: bool,
     /// The other side has fenced a lane for us, and waits for a claim.
     is_offering: bool,
 }
@@ -58,7 +60,15 @@ impl<'c> Machine<'c> {
 
     pub fn dial_with(config: &'c Config, destination: &Destination, address: &Address) -> Result<Self> {
         let (connection, destination, address) = (address.dial(config)?, destination.clone(), address.clone());
-        Ok(Self { config, destination, address, connection, greeting: None, is_offering: false })
+        Ok(Self {
+            config,
+            destination,
+            address,
+            connection,
+            greeting: None,
+            was_turned_away: false,
+            is_offering: false,
+        })
     }
 
     /// Asks for the other side's checkout of this repository, and does not wait.
@@ -115,7 +125,9 @@ impl<'c> Machine<'c> {
     pub fn greeting(&mut self) -> Result<Greeting> {
         if self.greeting.is_none() {
             progress::step(&format!("Waiting for {}", self.destination.name));
-            self.greeting = Some(match self.receive().map_err(|error| self.explain(error)) {
+            let reply = self.receive();
+            self.was_turned_away = reply.as_ref().is_err_and(|error| error.is::<Stop>() || error.is::<IsRelay>());
+            self.greeting = Some(match reply.map_err(|error| self.explain(error)) {
                 Ok(Reply::Greeting(greeting)) => Ok(greeting),
                 Ok(other) => return unexpected(&other),
                 Err(error) if error.is::<IsRelay>() => return Err(error),
@@ -128,6 +140,10 @@ impl<'c> Machine<'c> {
     fn meet(&mut self, store: &mut Store<'_>) -> Result<Decider> {
         let greeting = self.greeting()?;
         store.state.checkouts.insert(self.address.host(), greeting.root);
+        // A sandbox is never met twice, and would only be remembered for ever.
+        if matches!(self.address.via, Via::Local | Via::Ssh { .. }) {
+            store.state.clones.insert(self.address.text(), greeting.clone);
+        }
         Ok(Decider::Clone(greeting.clone))
     }
 
@@ -170,11 +186,10 @@ impl<'c> Machine<'c> {
             if is_recorded && lack.is_none() {
                 outgoing.pin(store)?;
             }
-            let decider = if is_recorded { self.meet_decider(store, capsule.lane)? } else { self.meet(store)? };
-            if is_recorded {
-                outgoing.record_offer(store, self.destination.peer(), decider)?;
+            let decider = if is_recorded { self.commit(store, outgoing)? } else { self.meet(store)? };
+            if !is_recorded {
+                self.send(&Request::Commit(decider))?;
             }
-            self.send(&Request::Commit)?;
             progress::step(&format!("Landing on {}", self.destination.name));
             let mut refused = Refused::Unproven;
             match self.receive_noting(&mut refused) {
@@ -193,6 +208,27 @@ impl<'c> Machine<'c> {
                 }
             }
         }
+    }
+
+    /// Records the offer, and lets the other side decide it. Its greeting takes a round trip longer than the first sign
+    /// of life, so the clone that was there last time is addressed at that sign; any other ignores the word.
+    fn commit(&mut self, store: &mut Store<'_>, outgoing: &Outgoing) -> Result<Decider> {
+        let lane = outgoing.handoff.capsule.lane;
+        let known = store.state.clones.get(&self.address.text()).copied().map(Decider::Clone);
+        let guess = known.filter(|_| self.greeting.is_none() && outgoing.is_first_attempt());
+        if let Some(guess) = guess {
+            self.connection.link.wait_for_banner()?;
+            outgoing.record_offer(store, self.destination.peer(), guess)?;
+            self.send(&Request::Commit(guess))?;
+            match self.meet(store) {
+                Ok(met) if met == guess => return Ok(met),
+                Ok(_) => store.lane(lane).tenure.readdress(),
+                Err(error) => return self.refused(store, outgoing, self.was_turned_away).and(Err(error)),
+            }
+        }
+        let decider = self.meet_decider(store, lane)?;
+        outgoing.record_offer(store, self.destination.peer(), decider)?;
+        self.send(&Request::Commit(decider)).map(|()| decider)
     }
 
     fn refused(&mut self, store: &mut Store<'_>, outgoing: &Outgoing, is_definite: bool) -> Result<()> {

@@ -120,7 +120,7 @@ impl Server<'_, '_> {
             let reply = match self.link.receive()? {
                 Request::Offer { options, purpose } => self.take(&options, purpose),
                 // Sent before its sender heard our answer to the offer.
-                Request::Commit => continue,
+                Request::Commit(_) => continue,
                 Request::Fetch { wanted, options, asker } => self.give(&wanted, &options, &asker),
                 Request::Claim { subject, claimant } => self.answer_claim(subject, claimant, None).map(Reply::Verdict),
                 Request::Withdraw(subject) => self.refuse(subject).map(Reply::Verdict),

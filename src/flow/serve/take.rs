@@ -4,9 +4,13 @@ use anyhow::{Result, bail};
 
 use super::Server;
 use crate::{
-    base::blocker::{AGAIN, Blocker, Stop},
+    base::{
+        blocker::{AGAIN, Blocker, Stop},
+        id::Id,
+    },
     custody::{
         lane::Peer,
+        tenure::Decider,
         verdict::{Subject, Verdict},
     },
     flow::{
@@ -22,10 +26,14 @@ use crate::{
     sidecar::{capsule::Capsule, limits::Limits, payload::Head},
 };
 
-fn wait_for_commit(link: &mut Link) -> Result<()> {
-    match link.receive()? {
-        Request::Commit => Ok(()),
-        other => bail!("{other:?} came out of turn"),
+fn wait_for_commit(link: &mut Link, own: Id) -> Result<()> {
+    loop {
+        match link.receive()? {
+            Request::Commit(decider) if decider == Decider::Clone(own) => return Ok(()),
+            // The sender guessed wrongly who is here, and will say it again.
+            Request::Commit(_) => {}
+            other => bail!("{other:?} came out of turn"),
+        }
     }
 }
 
@@ -49,6 +57,7 @@ impl Server<'_, '_> {
             capsule = Some(head.handoff.capsule.clone());
             intake_head(store, site, head, stream, options, purpose, None)
         });
+        let own = self.session.store.state.clone;
         let landed = taken.and_then(|taken| match taken {
             Intake::Lack(lack) => Ok(Reply::Lack(lack)),
             Intake::Landed(report) => {
@@ -60,14 +69,14 @@ impl Server<'_, '_> {
             }
             Intake::Stored(reception) if purpose == Intent::FastForward => {
                 reception.check_connected()?;
-                wait_for_commit(self.link)?;
+                wait_for_commit(self.link, own)?;
                 fast_forward::follow(&mut self.session.store, &reception.handoff.capsule, options)
                     .map(|report| Reply::Done(Box::new(report)))
             }
             Intake::Stored(mut reception) => {
                 reception.is_dialled = true;
                 let peer = self.peer(&reception.handoff.capsule);
-                let gate = Gate::Own(&mut || wait_for_commit(self.link));
+                let gate = Gate::Own(&mut || wait_for_commit(self.link, own));
                 reception
                     .land(&mut self.session.store, peer, options, &Nobody, gate)
                     .map(|report| Reply::Done(Box::new(report)))

@@ -110,6 +110,15 @@ impl Link {
         self.heard.lock().is_ok_and(|heard| heard.banner)
     }
 
+    pub fn wait_for_banner(&mut self) -> io::Result<()> {
+        while !self.has_met() {
+            // The reader makes the banner known by a heartbeat.
+            let frame = self.next_frame_or_heartbeat()?;
+            self.early.extend(Some(frame).filter(|(kind, _)| *kind != Kind::Heartbeat));
+        }
+        Ok(())
+    }
+
     fn fail(&mut self, fault: Fault) -> io::Error {
         io::Error::new(ErrorKind::ConnectionAborted, self.fault.get_or_insert(fault).to_string())
     }
@@ -124,9 +133,15 @@ impl Link {
     }
 
     fn next_frame(&mut self) -> io::Result<Frame> {
-        if let Some(frame) = self.early.pop_front() {
-            return Ok(frame);
+        loop {
+            match self.early.pop_front().map_or_else(|| self.next_frame_or_heartbeat(), Ok)? {
+                (Kind::Heartbeat, _) => {}
+                frame => return Ok(frame),
+            }
         }
+    }
+
+    fn next_frame_or_heartbeat(&mut self) -> io::Result<Frame> {
         loop {
             match self.incoming.recv_timeout(TICK) {
                 Ok(frame) => return frame.map_err(|fault| self.fail(fault)),
@@ -182,6 +197,7 @@ impl Link {
         let mut stream = StreamWriter::new(|kind, body: &[u8]| {
             while let Some(frame) = (self.early.len() <= expected).then(|| self.incoming.try_recv().ok()).flatten() {
                 match frame {
+                    Ok((Kind::Heartbeat, _)) => {}
                     Ok(frame) => self.early.push_back(frame),
                     Err(fault) => _ = self.fail(fault),
                 }
@@ -251,6 +267,7 @@ fn listen<R: Read>(
         return Err(Fault::OtherProtocol(version));
     }
     _ = source.get_ref().1.lock().map(|mut heard| heard.banner = true);
+    received.send(Ok((Kind::Heartbeat, Vec::new()))).map_err(|_| Fault::Closed)?;
     loop {
         let frame = frames::read(source).map_err(|why| match why.kind() {
             ErrorKind::InvalidData => Fault::Garbled(why.to_string()),
