@@ -11,6 +11,7 @@ pub mod pack;
 mod process;
 pub mod refs;
 mod repo;
+pub mod ssh;
 pub mod status;
 mod tidy;
 pub mod transport;

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use bstr::ByteSlice;
 use rustix::process::{Pid, Signal};
 
-use super::{Oid, Repo, process::Git, refs::RefEdit, url::without_credentials};
+use super::{Oid, Repo, process::Git, refs::RefEdit, ssh::SharedLogin, url::without_credentials};
 use crate::base::{
     blocker::{AGAIN, Blocker},
     fail_point, interrupt, user,
@@ -27,6 +27,7 @@ pub struct Remote<'r> {
     pub url: &'r str,
     /// The configured remote whose transport settings apply.
     pub name: Option<&'r str>,
+    pub login: &'r SharedLogin,
 }
 
 /// How a push ended. Only with `Unknown` may it have been applied unseen.
@@ -51,13 +52,25 @@ impl Remote<'_> {
                 git = git.config(format!("remote.{ALIAS}.{key}={value}"));
             }
         }
-        git
+        match self.login.command_line(&self.repo.config, self.url) {
+            Some(shared) => git.env("GIT_SSH_COMMAND", shared),
+            None => git,
+        }
+    }
+
+    /// After a failure the link may be dead, and must not be used again.
+    fn watch(&self, git: Git) -> Result<Output> {
+        let output = watch(git, self.repo.config.timeout()?);
+        if !output.as_ref().is_ok_and(|output| output.status.success()) {
+            self.login.hang_up();
+        }
+        output
     }
 
     /// Makes the local side of each refspec equal to the remote side.
     pub fn mirror(&self, refspecs: &[String]) -> Result<()> {
         let git = self.git().config("fetch.unpackLimit=1").args(FETCH).args(["--prune", "--force", ALIAS]);
-        complete(self.repo, git.args(refspecs)).map(drop)
+        complete(self.watch(git.args(refspecs))?)
     }
 
     /// Makes each edit only if the remote's ref still has the value beside it. The answer is about the first edit.
@@ -70,7 +83,7 @@ impl Remote<'_> {
         let git = git.args(edits.iter().map(|((name, _), old)| format!("--force-with-lease={name}:{}", hex(old))));
         let git = git.arg(ALIAS).args(edits.iter().map(|((name, new), _)| format!("{}:{name}", hex(new))));
         fail_point::reach("before a relay update")?;
-        let output = match watch(git, self.repo.config.timeout()?) {
+        let output = match self.watch(git) {
             Ok(output) => output,
             Err(error) => return Ok(Pushed::Unknown(format!("{error:#}"))),
         };
@@ -102,9 +115,13 @@ const FETCH: [&str; 8] = [
 ];
 
 impl Repo {
+    fn complete(&self, git: Git) -> Result<()> {
+        complete(watch(git, self.config.timeout()?)?)
+    }
+
     /// `git fetch <remote> [<refspec>...]`.
     pub fn fetch(&self, remote: &str, refspecs: &[String]) -> Result<()> {
-        complete(self, self.git().args(FETCH).args(["--no-prune", "--end-of-options", remote]).args(refspecs)).map(drop)
+        self.complete(self.git().args(FETCH).args(["--no-prune", "--end-of-options", remote]).args(refspecs))
     }
 
     /// The tip of the ref `name` as `remote` has it now. Its tracking branch moves too, as with any fetch.
@@ -126,14 +143,14 @@ impl Repo {
     /// Fetches from the address that this clone's own `.gitmodules` gives for a submodule.
     pub fn fetch_for_submodule(&self, url: &str) -> Result<()> {
         let git = self.git().env("GIT_PROTOCOL_FROM_USER", "0").args(FETCH);
-        complete(self, git.args(["--end-of-options", url, "+refs/heads/*:refs/remotes/origin/*"])).map(drop)
+        self.complete(git.args(["--end-of-options", url, "+refs/heads/*:refs/remotes/origin/*"]))
     }
 
     /// `git clone`, which never asks for a password.
     pub fn clone_from(url: &str, root: &std::path::Path, patience: Duration) -> Result<Self> {
         let output =
             watch(Git::new().args(["clone", "--progress", "--no-recurse-submodules", "--", url]).arg(root), patience)?;
-        anyhow::ensure!(output.status.success(), "{}", complaint(&output));
+        complete(output)?;
         Self::open(root)
     }
 
@@ -149,18 +166,17 @@ impl Repo {
         let missing: Vec<String> = blobs.into_iter().filter(|id| !self.has(*id)).map(String::from).collect();
         for batch in missing.chunks(2000) {
             let git = self.git().config("fetch.negotiationAlgorithm=noop").args(FETCH);
-            complete(self, git.args(["--filter=blob:none", "--end-of-options", &remote]).args(batch))?;
+            self.complete(git.args(["--filter=blob:none", "--end-of-options", &remote]).args(batch))?;
         }
         Ok(())
     }
 }
 
-fn complete(repo: &Repo, git: Git) -> Result<Vec<u8>> {
-    let output = watch(git, repo.config.timeout()?)?;
+fn complete(output: Output) -> Result<()> {
     if !output.status.success() {
         bail!("{}", complaint(&output));
     }
-    Ok(output.stdout)
+    Ok(())
 }
 
 /// What Git said, less its progress meters.

@@ -63,7 +63,7 @@ impl Destination {
         if is_word && !Repo::is_at(Path::new(typed)) {
             return Ok(named(Route::Machine(machine::Address::ssh(typed.trim_end_matches(':'), None, None)?)));
         }
-        let as_relay = |url: String| relay::Address { url, remote: remote.clone() };
+        let as_relay = |url: String| relay::Address { url, remote: remote.clone(), login: Default::default() };
         Ok(match url::parse(&config.rewrite_url(&url))? {
             Address::Other => named(Route::Relay(as_relay(url))),
             Address::Local(path) => {

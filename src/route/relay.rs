@@ -4,6 +4,7 @@
 use std::{
     collections::BTreeMap,
     io::{self, BufReader, Read, Seek},
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -17,6 +18,7 @@ use crate::{
         Oid, Repo,
         history::Excluded,
         pack::PackWriter,
+        ssh::SharedLogin,
         transport::{Pushed, Remote},
         tree::Trees,
         url,
@@ -38,6 +40,7 @@ const PART: u64 = 32 << 20;
 pub struct Address {
     pub url: String,
     pub remote: Option<String>,
+    pub login: Arc<SharedLogin>,
 }
 
 impl Address {
@@ -103,7 +106,12 @@ impl<'r> Relay<'r> {
     }
 
     fn remote(&self) -> Remote<'_> {
-        Remote { repo: self.repo, url: &self.address.url, name: self.address.remote.as_deref() }
+        Remote {
+            repo: self.repo,
+            url: &self.address.url,
+            name: self.address.remote.as_deref(),
+            login: &self.address.login,
+        }
     }
 
     /// Fetches, in one connection, the refs whose references begin with one of `starts`, and the given branches.

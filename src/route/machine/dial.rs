@@ -21,7 +21,7 @@ use crate::{
         text::shell_word,
         user,
     },
-    git::config::Config,
+    git::{config::Config, ssh::Ssh},
 };
 
 /// A non-interactive PATH often lacks the folders where a user installs programs.
@@ -56,14 +56,9 @@ impl Address {
             command.args(["-c", script]);
             return command;
         };
-        let own = std::env::var("GIT_SSH_COMMAND").ok().or_else(|| config.text("core.sshCommand"));
-        let own = own.or_else(|| std::env::var("GIT_SSH").ok().map(shell_word)).filter(|own| !own.trim().is_empty());
-        let is_openssh = own
-            .as_deref()
-            .is_none_or(|own| own.split_whitespace().next().is_some_and(|name| name.rsplit('/').next() == Some("ssh")));
-        let mut command = Command::new(if own.is_some() { "sh" } else { "ssh" });
-        command.args(own.iter().flat_map(|own| ["-c".into(), format!("{own} \"$@\""), "ssh".into()]));
-        if is_openssh {
+        let ssh = Ssh::of(config);
+        let mut command = ssh.command();
+        if ssh.is_openssh() {
             command.arg("-T").args((!user::is_attended()).then_some("-oBatchMode=yes"));
         }
         command.args(port.iter().flat_map(|port| ["-p".into(), port.to_string()])).args([login, script]);

@@ -119,6 +119,13 @@ impl<'r> RelayCarrier<'r> {
     }
 
     fn refused(&self, said: &str) -> Blocker {
+        if said.contains("stale info") {
+            return Blocker::new(
+                "relay-occupied",
+                format!("another machine moved the lane's ref on {} just now", self.destination.name),
+                AGAIN,
+            );
+        }
         let fix = match &self.address.remote {
             Some(name) if self.repo.config.text(&format!("remote.{name}.handoffRefs")).is_none() => {
                 format!("git config {} refs/heads/handoff/", shell_word(format!("remote.{name}.handoffRefs")))
