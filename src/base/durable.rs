@@ -5,6 +5,7 @@ use std::{
     io::{self, ErrorKind, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
+    sync::atomic::{AtomicUsize, Ordering},
 };
 
 use anyhow::{Context, Result};
@@ -67,12 +68,16 @@ pub fn flush(path: &Path) -> Result<()> {
 }
 
 pub fn flush_all(paths: &[PathBuf]) -> Result<()> {
+    on_threads(paths, FLUSH_THREADS.min(paths.len().div_ceil(2)), |path| flush(path))
+}
+
+/// Does `work` for each of `jobs`, on this thread and up to `threads` in all.
+pub fn on_threads<T: Sync>(jobs: &[T], threads: usize, work: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {
+    let next = AtomicUsize::new(0);
+    let take_jobs = || std::iter::from_fn(|| jobs.get(next.fetch_add(1, Ordering::Relaxed))).try_for_each(&work);
     std::thread::scope(|scope| {
-        let mut shares = paths.chunks(paths.len().div_ceil(FLUSH_THREADS).max(1));
-        let flush_share = |share: &[PathBuf]| share.iter().try_for_each(|path| flush(path));
-        let own = shares.next().unwrap_or_default();
-        let threads: Vec<_> = shares.map(|share| scope.spawn(move || flush_share(share))).collect();
-        flush_share(own).and(threads.into_iter().try_for_each(joined))
+        let others: Vec<_> = (1..threads).map(|_| scope.spawn(take_jobs)).collect();
+        take_jobs().and(others.into_iter().try_for_each(joined))
     })
 }
 

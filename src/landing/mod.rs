@@ -13,3 +13,4 @@ pub mod stage;
 pub mod sweep;
 pub mod undo;
 pub mod view;
+mod writer;
