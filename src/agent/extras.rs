@@ -33,7 +33,7 @@ impl Agents {
             match real.as_ref().zip(name.map(|name| Bytes::from(Path::new(name)))) {
                 Some((real, name)) if names.insert(name.clone()) => contents.add(&name, real)?,
                 Some((_, name)) => {
-                    let fix = format!("mv {0} {0}.2", shell_word(&shown));
+                    let fix = format!("mv -i {0} {0}.2", shell_word(&shown));
                     let blocker = Blocker::new("with-same-name", format!("--with was given two called {name}"), fix);
                     blockers.add(blocker.detail("Rename one, and give --with its new name."));
                 }

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     base::{
-        blocker::{AGAIN, Blocker},
+        blocker::{AGAIN, Blocker, PEER},
         bytes::Bytes,
         durable, progress,
         text::{shell_word, size},
@@ -62,7 +62,8 @@ pub fn check_same_repository(repo: &Repo, identity: &Identity) -> Result<()> {
     } else {
         "They use different hash functions."
     };
-    Err(Blocker::new("repository-mismatch", title, format!("{AGAIN} <host>:<another path> --clone")).detail(why).into())
+    let fix = format!("{AGAIN} --clone # with another path in place of {PEER}");
+    Err(Blocker::new("repository-mismatch", title, fix).detail(why).into())
 }
 
 /// The checkout that `open` asks for. A bare repository is the error [`IsRelay`].
@@ -87,7 +88,11 @@ pub(super) fn find(open: &Open) -> Result<Found> {
         1 => Ok(Found::Checkout(Box::new(found.remove(0)))),
         _ => {
             let paths: Vec<Bytes> = found.iter().map(|repo| repo.root.as_path().into()).collect();
-            let fix = format!("git handoff push {}:{}", crate::base::blocker::PEER, shell_word(&paths[0]));
+            let first = format!("{PEER}:{}", shell_word(&paths[0]));
+            let fix = match open.expect_offer {
+                true => format!("git handoff push {first}"),
+                false => format!("{AGAIN} # with {first} in place of {PEER}"),
+            };
             let lines: Vec<String> = paths.iter().map(Bytes::to_string).collect();
             Err(Blocker::new("repository-ambiguous", "that machine has several checkouts of this repository", fix)
                 .detail(lines.join("\n"))

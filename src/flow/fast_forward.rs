@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     base::{
-        blocker::{Blocker, Blockers, Stop},
+        blocker::{AGAIN, Blocker, Blockers, Stop},
         bytes::Bytes,
         id::Id,
         text::{shell_word, some_of},
@@ -126,7 +126,8 @@ fn advance(store: &mut Store<'_>, place: &Place, target: Oid, options: &Options)
         && repo.find_commits(&[expected.trim().as_bytes()])? != [Some(target)]
     {
         let title = format!("{branch} would arrive at {}, not at {expected}", target.short());
-        blockers.add(Blocker::new("unexpected-commit", title, format!("git log --oneline -5 {target}")));
+        let blocker = Blocker::new("unexpected-commit", title, format!("{AGAIN} --expect {target}"));
+        blockers.add(blocker.detail(format!("Look at it first: git log {}", target.short())));
     }
     let (tip, id) = (place.position.tip, place.lane(&store.state));
     let lane = id.map(|id| store.state.lanes[&id].clone());

@@ -155,12 +155,9 @@ fn check_consent(store: &Store<'_>, reception: &mut Reception, options: &Options
         let title = format!(
             "the handoff is not the one that was shown: its fingerprint is {fingerprint:.16}, not {expected:.16}"
         );
-        return Err(Blocker::new(
-            "fingerprint-changed",
-            title,
-            format!("git handoff show -p {}", crate::base::blocker::PEER),
-        )
-        .into());
+        return Err(
+            Blocker::new("fingerprint-changed", title, format!("{AGAIN} --review --expect {fingerprint:.16}")).into()
+        );
     }
     let question = if capsule.kind == Kind::Standby && !options.keep {
         let (name, machine, age) = (capsule.lane_name(), &capsule.source.machine, clock::ago(capsule.time));

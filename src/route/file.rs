@@ -42,8 +42,11 @@ pub fn unframed(mut plain: impl Read) -> impl Read {
 
 pub fn exists(path: &Path) -> Blocker {
     let name = Bytes::from(path);
-    let fix =
-        format!("mv {} {}", shell_word(&name), shell_word(Bytes::from(path.with_extension("old.bundle").as_path())));
+    let mut aside = path.to_owned();
+    while aside.symlink_metadata().is_ok() || aside == path {
+        aside.set_extension("old.bundle");
+    }
+    let fix = format!("mv {} {}", shell_word(&name), shell_word(Bytes::from(aside.as_path())));
     Blocker::new("file-exists", format!("{name} exists, and is never overwritten"), fix)
 }
 

@@ -72,3 +72,12 @@ fn a_view_tells_states_apart_and_a_saved_world_comes_back() {
     world.restore();
     assert_eq!(world.laptop.view(), clean);
 }
+
+#[test]
+fn a_folder_on_the_path_loses_only_the_product() {
+    let World { laptop, .. } = World::new();
+    laptop.sh("for name in git-handoff git-handoff-push other; do program ~/bin/$name 'echo ran'; done");
+    let links = crate::support::without_product(laptop.home.join("bin"));
+    assert_eq!(laptop.at(&links).sh("ls; ./other"), "other\nran");
+    std::fs::remove_dir_all(links).unwrap();
+}

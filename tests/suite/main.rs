@@ -50,11 +50,13 @@ mod custody;
 mod destinations;
 mod doctor;
 // Release builds hold no fail points.
+mod expiry;
 #[cfg(debug_assertions)]
 mod fail_points;
 mod fast_forward;
 mod fence;
 mod file;
+mod fixes;
 mod flushes;
 mod formats;
 mod harness;
@@ -65,11 +67,13 @@ mod limits;
 mod local_setup;
 mod manual;
 mod memory;
+mod output;
 mod pair;
 mod parsers;
 mod plan;
 mod prompt;
 mod properties;
+mod readme;
 mod relay;
 mod repositories;
 mod review;

@@ -23,4 +23,4 @@ pub use relay::{Relay, Transport};
 pub use route::{Handoff, Route};
 pub use sshd::{Login, Sshd};
 pub use view::{View, assert_holder};
-pub use world::{World, find_program, git_is_at_least, path_without_product, product_folder};
+pub use world::{World, find_program, git_is_at_least, path_without_product, product_folder, without_product};

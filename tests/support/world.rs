@@ -2,6 +2,8 @@
 
 use std::{
     env, fs,
+    io::ErrorKind,
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
     process::Command,
     sync::{Arc, LazyLock},
@@ -68,10 +70,28 @@ pub fn product_folder() -> &'static Path {
 pub fn path_without_product() -> &'static str {
     static PATH: LazyLock<String> = LazyLock::new(|| {
         let path = env::var_os("PATH").unwrap();
-        let folders = env::split_paths(&path).filter(|folder| !folder.join("git-handoff").exists());
+        let folders = env::split_paths(&path).map(without_product);
         env::join_paths(folders).unwrap().into_string().unwrap()
     });
     &PATH
+}
+
+/// `folder`, or if the product is installed in it, a folder of links to all else that it holds.
+pub fn without_product(folder: PathBuf) -> PathBuf {
+    if !folder.join("git-handoff").exists() {
+        return folder;
+    }
+    let folder = folder.canonicalize().unwrap();
+    let links = Path::new(env!("CARGO_TARGET_TMPDIR")).join("path").join(folder.to_str().unwrap().replace('/', "_"));
+    fs::create_dir_all(&links).unwrap();
+    let names = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().file_name());
+    for name in names.filter(|name| !name.to_string_lossy().starts_with("git-handoff")) {
+        // An earlier run, or another test program, may have made it.
+        if let Err(error) = symlink(folder.join(&name), links.join(&name)) {
+            assert_eq!(error.kind(), ErrorKind::AlreadyExists, "{error}");
+        }
+    }
+    links
 }
 
 pub fn find_program(name: &str) -> Option<PathBuf> {

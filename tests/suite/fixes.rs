@@ -1,0 +1,155 @@
+//! Each row meets a blocker, runs the fix that it prints, and then succeeds.
+
+use crate::{
+    conversations_fixture::{ID, world},
+    support::quote,
+};
+
+/// `desk <script>` runs in the other clone. The laptop has an edit to `b.txt`, and a conversation.
+const HELPERS: &str = r#"
+desk() { ssh desk "cd src/app; $*"; }
+pair() { git handoff pair | desk git handoff pair -; }
+arrived() { desk grep edit b.txt; }
+"#;
+
+/// `then` runs in the same shell as the fix. In it, `again` is the blocked command and `fix` is the printed one.
+fn check(code: &str, set_up: &str, command: &str, then: &str) {
+    let laptop = world().laptop.with("ID", ID);
+    laptop.sh(&format!("cp $world/bin/login $world/bin/ssh; {HELPERS}{set_up}"));
+    let fix = laptop.try_sh(&format!("{HELPERS}{command} --json")).blocked(code).fix(code);
+    laptop.sh(&format!("{HELPERS}FIX={}\nfix() {{ eval \"$FIX\"; }}\nagain() {{ {command}; }}\n{then}", quote(fix)));
+}
+
+macro_rules! fixes {
+    ($($name:ident: $code:literal, $set_up:literal, $command:literal, $then:literal;)*) => {
+        $(
+            #[test]
+            fn $name() {
+                check($code, $set_up, $command, $then);
+            }
+        )*
+    };
+}
+
+// Places.
+fixes! {
+    empty_folder: "not-a-repository", "mkdir ~/empty", "git handoff push ~/empty", "fix; grep edit ~/empty/b.txt";
+    no_repository: "not-a-repository", "mkdir ~/plain", "cd ~/plain; git handoff status", "cd ~/plain; fix; again";
+    no_destination: "no-destination", "git remote remove origin", "git handoff push",
+        r#"eval "${FIX%<where>} desk"; arrived"#;
+    unreachable: "unreachable", "mv $world/bin/login ~; program $world/bin/login 'exit 255'", "git handoff push desk",
+        "mv ~/login $world/bin; fix; arrived";
+    another_repository: "repository-mismatch", "git init -q ~/other; cd ~/other; save x 1", "git handoff push ~/other",
+        r#"eval "$(echo "$FIX" | sed s,/other,/new,)"; grep edit ~/new/b.txt"#;
+    same_clone: "same-clone", "", "git handoff push $laptop",
+        r#"eval "$(echo "$FIX" | sed "s,$laptop,desk,")"; arrived"#;
+    several_checkouts_to_push_to: "repository-ambiguous", "cd $world/desk; mv src/app a; git clone -q $origin b",
+        "git handoff push desk", "fix; grep edit $world/desk/a/b.txt";
+    several_checkouts_to_pull_from: "repository-ambiguous",
+        "git checkout -q .; cd $world/desk; mv src/app a; git clone -q $origin b; echo there >a/c.txt",
+        "git handoff pull desk", r#"place=${FIX#*with }; git handoff pull ${place%% *}; grep there c.txt"#;
+    branch_name_not_utf8: "unsupported-repository", r#"git checkout -qb "$(printf 'caf\351')""#,
+        "git handoff push desk", "fix; again";
+    sandbox_invalid: "sandbox-invalid", "git config handoff.sandbox.box.path src/app", "git handoff push box",
+        r#"eval "${FIX%% \'<*}" "'ssh desk \"\$CMD\"'"; again; arrived"#;
+}
+
+// Custody.
+fixes! {
+    fenced_and_away: "lane-fenced", "git handoff push desk", "git handoff push origin", "fix; again";
+    fenced_and_on_offer: "lane-fenced", "git handoff push origin", "git handoff push desk", "fix; again; arrived";
+    already_accepted: "already-accepted", "git handoff push desk", "git handoff abort", "fix; git commit -qam free";
+    cannot_abort: "cannot-abort", "git handoff push ~/x.bundle", "git handoff abort", "fix; git commit -qam free";
+    not_fenced: "not-fenced", "", "git handoff park", "fix; again; git diff --quiet";
+    route_changed: "route-changed",
+        "git handoff push origin; git clone -q --bare $origin ~/new.git; git remote set-url origin ~/new.git",
+        "git handoff push origin", "fix; again";
+    fence_overridden: "fence-overridden", "",
+        "export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=core.hooksPath GIT_CONFIG_VALUE_0=none; git handoff push desk",
+        "fails again; fix; git handoff push desk; fails git commit -qam fenced";
+    operation_exec: "operation-exec",
+        "git commit -qam edit; GIT_SEQUENCE_EDITOR='sed -i.old 1s/^pick/edit/' git rebase -i -x true HEAD~",
+        "git handoff push desk", "fix; desk git rebase --continue";
+    operation_unsafe: "operation-unsafe",
+        "git commit -qam edit; program $world/bin/git-merge-mine 'exit 1'
+        GIT_SEQUENCE_EDITOR='sed -i.old 1s/^pick/edit/' git rebase -i -s mine HEAD~",
+        "git handoff push desk", "fix; again";
+    already_landed: "already-landed", "git handoff push ~/x.bundle", "git handoff pull ~/x.bundle", "fix; git commit -qam free";
+    fingerprint_changed: "fingerprint-changed", "git checkout -q .; desk 'echo there >c.txt'",
+        "git handoff pull desk --yes --expect 0123456789abcdef", "fix; grep there c.txt";
+}
+
+// Strictness, fast-forwards and limits.
+fixes! {
+    strict_and_dirty: "lane-dirty", "echo new >new", "git handoff push desk --strict", "fix; again";
+    ff_and_dirty: "lane-dirty", "desk 'git commit -q --allow-empty -m new; git push -q'", "git handoff ff", "fix; again";
+    ff_and_detached: "not-fast-forward", "git switch -q --detach", "git handoff ff", "fix; again";
+    ff_and_diverged: "not-fast-forward", "git commit -qam edit; desk 'git commit -q --allow-empty -m new; git push -q'",
+        "git handoff ff", "fix; git push -q; again";
+    ff_and_unpublished: "not-published", "git switch -qc topic", "git handoff ff", "fix; again";
+    unexpected_commit: "unexpected-commit", "git checkout -q .; desk 'echo new >c.txt; git commit -qam new; git push -q'",
+        "git handoff ff --expect $(git rev-parse HEAD)", "fix; grep new c.txt";
+    too_many_bytes: "too-large", "git config handoff.maxSize 100k; seq 99999 >big", "git handoff push desk", "fix; again";
+    too_many_for_a_relay: "too-large", "git config handoff.maxRelaySize 100k; seq 99999 >big",
+        "git handoff push origin", "fix; again";
+    too_many_paths: "too-large", "git config handoff.maxPaths 2; touch 1 2 3", "git handoff push desk", "fix; again";
+    note_too_long: "too-large", "", "git handoff push desk -m $(seq -s. 2000)", "fix; arrived";
+}
+
+// Relays, files and keys.
+fixes! {
+    file_exists: "file-exists", "echo first >~/x.old.bundle; echo second >~/x.bundle", "git handoff push ~/x.bundle",
+        "fix; again; grep first ~/x.old.bundle; grep second ~/x.*.bundle";
+    damaged_file: "handoff-invalid", "pair; git handoff push $world/x.bundle; echo scribble >>$world/x.bundle",
+        "desk git handoff pull $world/x.bundle",
+        "rm $world/x.bundle; (fix) 2>&1 | grep -e --force; git handoff release --force; fix; again; arrived";
+    file_holds_another_lane: "lane-missing", "pair; git handoff push $world/x.bundle",
+        "desk git handoff pull $world/x.bundle other", r#"desk "$FIX"; arrived"#;
+    history_missing: "history-missing",
+        "pair; save c.txt 1; git push -q; rm -rf $origin; git handoff push $world/x.bundle",
+        "desk git handoff pull $world/x.bundle", "fix; again; arrived";
+    key_missing: "key-missing", "git handoff push origin", "desk git handoff pull origin",
+        r#"git handoff pair | desk "$FIX"; again; arrived"#;
+    key_wrong: "key-wrong", "git handoff push origin; desk git handoff pair", "desk git handoff pull origin",
+        r#"git handoff pair | fails desk "$FIX"; git handoff pair | desk "$FIX --yes"; again; arrived"#;
+    key_exists: "key-exists", "git handoff pair; desk git handoff pair >~/code", "git handoff pair - <~/code",
+        "fix <~/code; git handoff pair | cmp - ~/code";
+    key_invalid: "key-invalid", "", "echo scribble | git handoff pair -", "desk git handoff pair | fix; git handoff pair";
+    relay_refused: "relay-refused", "program $origin/hooks/update 'case $1 in refs/heads/*) ;; *) exit 1;; esac'",
+        "git handoff push origin", "fix; again";
+    relay_occupied: "relay-occupied", "pair; git handoff push origin", "desk git handoff push origin",
+        r#"desk "$FIX"; arrived; again"#;
+    several_lanes: "lane-ambiguous",
+        "pair; for lane in x y; do git worktree add -qb $lane ../$lane; git -C ../$lane handoff push origin; done",
+        "desk git handoff pull origin", r#"desk "$FIX"; desk git branch | grep ' [xy]$'"#;
+}
+
+// Agents.
+fixes! {
+    run_route: "run-route", "", "git handoff push origin --run --permissions edit", "fix; fails git commit -qam fenced";
+    run_permissions: "run-permissions", "", "git handoff push desk --run", "fix; git handoff attach desk";
+    run_effort: "run-effort", "", "git handoff push desk --run --permissions edit --effort heroic",
+        "fix; git handoff attach desk";
+    agent_unknown: "agent-unknown", "", "git handoff push desk --run --permissions edit --agent nobody",
+        "fix; git handoff attach desk";
+    agent_busy: "agent-busy", "touch $world/desk/hold; git handoff push desk --run --permissions edit",
+        "git handoff pull desk", "rm $world/desk/hold; fix; test -e result.txt";
+    nothing_to_resume: "nothing-to-resume", "pair; git handoff push origin", "desk git handoff resume --print",
+        r#"desk "$FIX"; again"#;
+    transcript_too_large: "conversation-too-large",
+        "dd if=/dev/null of=$(ls ~/.claude/projects/*/$ID.jsonl) bs=1048576 seek=257", "git handoff push desk",
+        "fix; arrived";
+    stop_without_a_guard: "guard-missing", "touch $world/desk/hold; git handoff push desk --run --permissions edit",
+        "git handoff pull desk --stop", "rm $world/desk/hold; fix; test -e result.txt";
+    with_same_name: "with-same-name", "mkdir ~/a ~/b; touch ~/a/x ~/b/x", "git handoff push desk --with ~/a/x --with ~/b/x",
+        "fix; git handoff push desk --with ~/a/x --with ~/b/x.2";
+    skill_differs: "skill-differs",
+        "for home in laptop desk; do program $world/$home/.claude/skills/tidy/SKILL.md $home; done",
+        "git handoff push desk --with-skills", "fix; again; grep laptop $world/desk/.claude/skills/tidy/SKILL.md";
+}
+
+#[test]
+fn read_only() {
+    skip_unless!(!rustix::process::geteuid().is_root());
+    check("read-only", "mkdir ~/shut; chmod a-w ~/shut", "git handoff push ~/shut/app --clone", "fix; again");
+}
