@@ -9,6 +9,11 @@ use crate::{
 const HELPERS: &str = r#"
 desk() { ssh desk "cd src/app; $*"; }
 pair() { git handoff pair | desk git handoff pair -; }
+# session <machine> <status>: Claude has the conversation open there, in a process that outlives the script.
+session() {
+    mkdir -p $world/$1/.claude/sessions
+    echo "{\"pid\":$PPID,\"sessionId\":\"$ID\",\"status\":\"$2\"}" >$world/$1/.claude/sessions/1.json
+}
 arrived() { desk grep edit b.txt; }
 "#;
 
@@ -50,6 +55,14 @@ fixes! {
         "git handoff pull desk", r#"place=${FIX#*with }; git handoff pull ${place%% *}; grep there c.txt"#;
     branch_name_not_utf8: "unsupported-repository", r#"git checkout -qb "$(printf 'caf\351')""#,
         "git handoff push desk", "fix; again";
+    no_scheduler: "no-scheduler",
+        "program $world/bin/systemctl 'exit 1'; program $world/bin/launchctl true
+        program $world/bin/crontab 'touch $world/table; test $1 = -l && exec cat $world/table; cp $1 $world/table'",
+        "git handoff auto on --scheduler systemd", "fix; git handoff status --json | grep '\"relay\":\"origin\"'";
+    several_instances: "sandbox-ambiguous",
+        r#"git config handoff.sandbox.box.create 'mkdir $world/$ID'; git config handoff.sandbox.box.connect 'ssh $ID "$CMD"'
+        for lane in x y; do git worktree add -qb $lane ../$lane; git -C ../$lane handoff push box; done"#,
+        "git handoff pull box", "fix; git -C ../x commit --allow-empty -m free";
     sandbox_invalid: "sandbox-invalid", "git config handoff.sandbox.box.path src/app", "git handoff push box",
         r#"eval "${FIX%% \'<*}" "'ssh desk \"\$CMD\"'"; again; arrived"#;
 }
@@ -74,6 +87,9 @@ fixes! {
         "git commit -qam edit; program $world/bin/git-merge-mine 'exit 1'
         GIT_SEQUENCE_EDITOR='sed -i.old 1s/^pick/edit/' git rebase -i -s mine HEAD~",
         "git handoff push desk", "fix; again";
+    fence_stale: "fence-stale",
+        "git handoff push desk; cp .git/handoff/fence.config ~; git handoff pull; cp ~/fence.config .git/handoff",
+        "git handoff doctor", "fix; git commit -qam free";
     already_landed: "already-landed", "git handoff push ~/x.bundle", "git handoff pull ~/x.bundle", "fix; git commit -qam free";
     fingerprint_changed: "fingerprint-changed", "git checkout -q .; desk 'echo there >c.txt'",
         "git handoff pull desk --yes --expect 0123456789abcdef", "fix; grep there c.txt";
@@ -141,6 +157,18 @@ fixes! {
         "fix; arrived";
     stop_without_a_guard: "guard-missing", "touch $world/desk/hold; git handoff push desk --run --permissions edit",
         "git handoff pull desk --stop", "rm $world/desk/hold; fix; test -e result.txt";
+    run_login: "run-login", "touch $world/desk/logged-out; mv $world/bin/claude $world/real
+        program $world/bin/claude 'test \"$2\" = login && exec rm ~/logged-out; exec $world/real \"$@\"'",
+        "git handoff push desk --run --permissions edit", "fix; again; git handoff attach desk";
+    run_model: "run-model", "", "git handoff push desk --run --permissions edit --model 'a b'", "fix; git handoff attach desk";
+    agent_approval: "agent-approval", "session laptop waiting", "git handoff push desk", "session laptop idle; fix; arrived";
+    agent_subagent: "agent-subagent",
+        "session laptop idle; cd ~/.claude/projects/*; mkdir -p $ID/subagents; cp $ID.jsonl $ID/subagents/agent-1.jsonl",
+        "git handoff push desk", "rm ~/.claude/sessions/1.json; fix; arrived";
+    conversation_in_use: "conversation-in-use", "git handoff push desk; desk record $ID more; session laptop busy",
+        "git handoff pull desk", "session laptop idle; fix; grep more ~/.claude/projects/*/$ID.jsonl";
+    conversation_unreadable: "conversation-unreadable", "git config handoff.agent.mine.export 'echo broken >&2; exit 1'",
+        "git handoff push desk", "fix; arrived";
     with_same_name: "with-same-name", "mkdir ~/a ~/b; touch ~/a/x ~/b/x", "git handoff push desk --with ~/a/x --with ~/b/x",
         "fix; git handoff push desk --with ~/a/x --with ~/b/x.2";
     skill_differs: "skill-differs",
@@ -152,4 +180,25 @@ fixes! {
 fn read_only() {
     skip_unless!(!rustix::process::geteuid().is_root());
     check("read-only", "mkdir ~/shut; chmod a-w ~/shut", "git handoff push ~/shut/app --clone", "fix; again");
+}
+
+#[cfg(debug_assertions)]
+#[test]
+fn worktree_missing() {
+    let world = world();
+    let crate::support::World { laptop, desk, .. } = &world;
+    laptop.git("checkout -qb topic");
+    desk.git("worktree add -qb topic ../linked");
+    world.save();
+    for n in 1.. {
+        world.restore();
+        desk.handoff_failing_at(&format!("main:{n}:kill"), "pull laptop topic").1.expect("a point in the landing");
+        if desk.handoff("doctor").contains("landing-unfinished") {
+            break;
+        }
+    }
+    desk.sh("rm -r ../linked");
+    desk.handoff("pull laptop topic").run_fix("worktree-missing");
+    desk.handoff("pull laptop topic").finished();
+    assert_eq!(desk.at("../linked").view(), laptop.view());
 }

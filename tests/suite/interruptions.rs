@@ -35,8 +35,9 @@ fn a_second_command_does_not_disturb_the_first() {
 fn a_second_command_is_told_that_the_first_is_busy() {
     let World { laptop, .. } = World::new();
     let first = laptop.handoff_paused_at("main", 2, "push $desk").expect("a fail point");
-    laptop.handoff("push $desk").blocked("busy");
+    let second = laptop.handoff("push $desk");
     first.resume().done();
+    second.run_fix("busy");
 }
 
 #[test]
