@@ -18,12 +18,12 @@ const fn rule(clues: &'static [&'static str], pattern: &'static str, replacement
 
 const GONE: &str = "[redacted]";
 const VALUE_GONE: &str = "${1}[redacted]";
-const SECRET_NAMES: &[&str] = &["token", "secret", "passw", "key", "credential"];
+const SECRET_NAMES: &[&str] = &["token", "secret", "pass", "key", "credential"];
 
 /// Shapes that are secrets wherever they stand.
 static KEYS: [Rule; 7] = [
     rule(&["-----begin"], r"(?s)-----BEGIN [A-Z0-9 ]+-----.*?(?:-----END [A-Z0-9 ]+-----|\z)", GONE),
-    rule(&["sk-"], r"\bsk-[\w-]{8,}", GONE),
+    rule(&["sk-", "k_live_", "k_test_"], r"\b(?:sk-|[sr]k_(?:live|test)_)[\w-]{8,}", GONE),
     rule(
         &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-"],
         r"(?:gh[pousr]_|github_pat_|glpat-)[\w-]{8,}",
@@ -36,14 +36,18 @@ static KEYS: [Rule; 7] = [
 ];
 
 /// Secrets known by their surroundings. These would damage a program's source.
-static IN_PROSE: [Rule; 5] = [
+static IN_PROSE: [Rule; 8] = [
+    // A password may hold a slash that nobody escaped. Digits alone after the colon are a port.
+    rule(&["://"], r#"(://)[^\s/?#"@:]*:[0-9]*[^\s"@/0-9][^\s"@]*@"#, "$1"),
+    rule(&["curl "], r#"(\bcurl\b[^\n]*?\s(?:-u\s*|--user[= ])["']?[^\s:]+:)[^\s"']+"#, VALUE_GONE),
+    rule(&["mysql", "mariadb"], r"(\b(?:mysql|mariadb)\w*\s(?:[^\n]*?\s)?-p)\S+", VALUE_GONE),
     rule(&["://"], r#"(://)[^\s/?#"]*@"#, "$1"),
     rule(&["://"], r#"(://[^\s?#"'<>]*)[?#][^\s"'<>)]+"#, "$1"),
     rule(&["bearer"], r"(?i)(\bbearer\s+)[\w.~+/=-]{6,}", VALUE_GONE),
     rule(&["authorization"], r#"(?i)(authorization["']?\s*[:=]\s*["']?(?:basic|token)\s+)[\w.~+/=-]+"#, VALUE_GONE),
     rule(
         SECRET_NAMES,
-        r#"(?ix) ( (?:token|secret|passw(?:or)?d|(?:api|access|private)[_-]?key|credentials?) (?:[_-][\w-]*|key)?
+        r#"(?ix) ( (?:token|secret|passw(?:or)?d|_pass|(?:api|access|private)[_-]?key|credentials?) (?:[_-][\w-]*|key)?
                    \\?["']? [\ \t]* (?::=|=>|[:=]) [\ \t]*
                  | --(?:token|secret|password|api-key) [\ \t]+ )
                  (?: \\?"[^"\n]*" | '[^'\n]*' | [^\s:=] \S* )"#,
@@ -117,6 +121,11 @@ mod tests {
             assert_eq!(redact(&format!("use {start}{tail} né")), "use [redacted] né");
         }
         for (text, expected) in [
+            ("https://bob:pa/ss@host/x https://host:80/a@b", "https://host/x https://host:80/a@b"),
+            (
+                "DB_PASS=hunter2 curl -u bob:pw x; mysql -h db -ppw",
+                "DB_PASS=[redacted] curl -u bob:[redacted] x; mysql -h db -p[redacted]",
+            ),
             ("Authorization: Bearer abc.def-123", "Authorization: Bearer [redacted]"),
             ("a\n-----BEGIN RSA PRIVATE KEY-----\nMII\n-----END RSA PRIVATE KEY-----\nb", "a\n[redacted]\nb"),
             ("-----BEGIN PRIVATE KEY-----\ncut short", "[redacted]"),

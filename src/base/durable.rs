@@ -68,6 +68,17 @@ pub fn flush(path: &Path) -> Result<()> {
 }
 
 pub fn flush_all(paths: &[PathBuf]) -> Result<()> {
+    // For this many, flushing each whole file system once is quicker, whatever else is waiting to be written there.
+    #[cfg(target_os = "linux")]
+    if paths.len() > 4096 {
+        let mut devices = std::collections::BTreeSet::new();
+        for path in paths {
+            if devices.insert(std::os::unix::fs::MetadataExt::dev(&path.metadata()?)) {
+                rustix::fs::syncfs(File::open(path)?).with_context(|| format!("cannot flush {}", path.display()))?;
+            }
+        }
+        return Ok(());
+    }
     on_threads(paths, FLUSH_THREADS.min(paths.len().div_ceil(2)), |path| flush(path))
 }
 

@@ -58,6 +58,10 @@ pub fn raise(top: &Repo, state: &State) -> Result<Fences> {
         wanted.entry(top.common_dir.clone()).or_default().extend(lines);
         sites.push(worktree.map_or_else(|| top.reopen(), Ok)?);
     }
+    // A fenced branch may be checked out later in a worktree whose own settings would override ours.
+    if !sites.is_empty() && top.config.flag("extensions.worktreeConfig") == Some(true) {
+        sites.extend(top.worktrees()?);
+    }
     // The top's file lists the submodules that have to be lifted later, so it is written first.
     sites.sort_by_key(|repo| repo.common_dir != top.common_dir);
     for repo in &sites {
@@ -85,8 +89,10 @@ impl Fences {
             }
         }
         let top = self.wanted.remove_entry(&self.top);
-        for (git_dir, lines) in self.wanted.into_iter().chain(top) {
+        for (git_dir, mut lines) in self.wanted.into_iter().chain(top) {
             let standing = read(&git_dir)?;
+            // A submodule's file has its parent's lines and its own, and each leaves the other's alone.
+            lines.extend(standing.lines.iter().filter(|line| is_parents(line) == (git_dir == self.top)).cloned());
             if lines.is_empty() && !standing.settings.is_empty() {
                 hooks::hand_over_foreign(&git_dir)?;
                 // No flush: if a power cut brings it back, the next command removes it again.
@@ -97,6 +103,15 @@ impl Fences {
         }
         Ok(())
     }
+}
+
+fn is_parents(line: &str) -> bool {
+    subject(line).last() == Some(&"lenient")
+}
+
+/// Whether the repository is a submodule of a lane that is fenced.
+pub fn is_fenced_by_parent(repo: &Repo) -> Result<bool> {
+    Ok(read(&repo.common_dir)?.lines.iter().any(|line| is_parents(line)))
 }
 
 /// Whether the repository has a fence of any kind.

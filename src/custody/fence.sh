@@ -71,6 +71,8 @@ handoff_refuse() {
 	printf '%s\n' "error: $1 $handoff_what $handoff_ago" \
 		"hint: bring it back:          $handoff_way_back" \
 		'hint: or carry on without it: git handoff release' >&2
+	[ "$handoff_hook" != reference-transaction ] ||
+		echo 'hint: Git may have changed files before it was stopped: see git status' >&2
 	exit 1
 }
 

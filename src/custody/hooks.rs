@@ -134,7 +134,7 @@ pub fn hand_over_foreign(git_dir: &Path) -> Result<()> {
         {
             continue;
         }
-        let theirs = users_hooks(&Repo::open(git_dir)?).join(path.file_name().unwrap_or_default());
+        let theirs = users_hooks(&Repo::open_inner(git_dir)?).join(path.file_name().unwrap_or_default());
         durable::create_folders(durable::folder_of(&theirs))?;
         let mut free_names =
             (0..100).map(|n| if n == 0 { theirs.clone() } else { theirs.with_extension(format!("while-fenced-{n}")) });

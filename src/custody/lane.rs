@@ -96,6 +96,11 @@ impl Lane {
         self.tenure.fencing_id().or(self.base)
     }
 
+    /// Whether it was taken back while parked, so that its base has work that no worktree has.
+    pub fn has_only_parked_work(&self) -> bool {
+        self.parked && !self.tenure.is_fenced()
+    }
+
     /// The handoffs whose sidecars it needs.
     pub fn snapshots(&self) -> impl Iterator<Item = Id> + '_ {
         let standby = self.standby.iter().flat_map(|standby| &standby.links).map(|link| link.id);

@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use super::{
     Options,
     conversation::outbound::Outbound,
-    lanes::{Place, refusal},
+    lanes::{Place, check_submodule_is_held, refusal},
     message::Lack,
     session,
 };
@@ -38,7 +38,7 @@ use crate::{
     },
     snapshot::{
         capture::capture,
-        scan::{self, Scan, Wishes},
+        scan::{Scan, Wishes},
     },
 };
 
@@ -69,10 +69,17 @@ pub fn subject(capsule: &Capsule) -> Subject {
 impl Departure {
     /// Fences the lane durably, unless it is only to be copied or looked at.
     pub fn begin(store: &mut Store<'_>, place: &Place, peer: Peer, options: &Options) -> Result<Self> {
+        if options.fences() && crate::custody::fence::is_fenced_by_parent(&place.repo)? {
+            let fix = "git -C \"$(git rev-parse --show-superproject-working-tree)\" handoff pull";
+            return Err(Blocker::new("lane-fenced", "this submodule was handed off with its parent", fix).into());
+        }
         let known = place.lane(&store.state);
         let before = known.map(|id| store.state.lanes[&id].clone());
         if let Some(lane) = &before {
             lane.tenure.clone().prepare().map_err(|why| refusal(why, lane))?;
+            if lane.has_only_parked_work() {
+                return Err(super::unpark::still_parked(lane).into());
+            }
         }
         let mut agents = Outbound::new(place, &store.state, options)?;
         let may_fence = agents.prepare()?;
@@ -133,13 +140,13 @@ impl Departure {
             let title = format!("the note is longer than {NOTE_CHARACTERS} characters");
             blockers.add(Blocker::new("too-large", title, format!("{AGAIN} -m ''")).detail("Put the rest in a file."));
         }
-        let scanned = blockers.absorb(match (&place.position.branch, place.is_checked_out) {
-            (Some(branch), false) => scan::scan_branch(top, branch),
-            _ => scan::scan(top, &wishes),
-        })?;
+        let scanned = blockers.absorb(place.scan(&wishes))?;
         let packed = self.agents.as_ref().map(|agents| agents.pack(place, self.lane, scanned.as_ref(), limits));
         let packed = blockers.absorb(packed.transpose())?.flatten().unwrap_or_default();
         if let Some(scanned) = &scanned {
+            for (repo, part) in scanned.repos.iter().zip(&scanned.parts).skip(1) {
+                blockers.absorb(check_submodule_is_held(repo, &part.snapshot.position))?;
+            }
             blockers.absorb(limits.check_paths(scanned.path_count() + packed.attached.len()))?;
             blockers.absorb(limits.check_sizes([scanned.sizes(), packed.sizes()].concat()))?;
             if options.strict {
@@ -288,7 +295,6 @@ impl Outgoing {
             }
             Kind::Standby => {}
         }
-        lane.parked = false;
         store.save()
     }
 
@@ -345,11 +351,8 @@ pub fn settle(store: &mut Store<'_>, lane: Id, id: Id, from: Decider, verdict: V
     let (repo, lane) = (store.repo, store.lane(lane));
     if lane.tenure.settle(id, from, verdict) {
         let is_accepted = verdict != Verdict::Refused;
-        if is_accepted {
-            lane.base = Some(id);
-        } else {
-            lane.submodules.clear();
-        }
+        lane.base = Some(id).filter(|_| is_accepted || lane.parked).or(lane.base);
+        lane.submodules.retain(|_| is_accepted);
         lane.relay = None;
         log::record(repo, lane, Some(id), if is_accepted { "accepted" } else { "taken back" }, "");
     }

@@ -15,7 +15,7 @@ use crate::{
     },
     snapshot::{
         capture::AttachedFile,
-        scan::{self, Scan, Wishes},
+        scan::{Scan, Wishes},
         worktree::raw_id,
     },
 };
@@ -29,10 +29,7 @@ pub fn edited_since(place: &Place, sent: &Handoff) -> Result<Vec<Bytes>> {
 
 /// Whether sending the lane again would send the same work. Nothing is stored to find out.
 pub fn is_as_sent(place: &Place, state: &State, sent: &Handoff, options: &Options) -> Result<bool> {
-    let now = match (&place.position.branch, place.is_checked_out) {
-        (Some(branch), false) => scan::scan_branch(&place.repo, branch)?,
-        _ => rescan(place, sent, options)?,
-    };
+    let now = rescan(place, sent, options)?;
     let stands_alike = |(now, then): (&Snapshot, &Snapshot)| {
         (now.path(), &now.position, &now.operation) == (then.path(), &then.position, &then.operation)
             && (!options.stash || now.stashes == then.stashes)
@@ -57,7 +54,7 @@ fn has_same_conversations(place: &Place, state: &State, now: &Scan, sent: &Hando
 
 fn rescan(place: &Place, sent: &Handoff, options: &Options) -> Result<Scan> {
     let (include, stashes, previous) = (&options.include, options.stash, Some(&sent.manifest));
-    scan::scan(&place.repo, &Wishes { include, stashes, previous, number: 0, oldest_copy: 0 })
+    place.scan(&Wishes { include, stashes, previous, number: 0, oldest_copy: 0 })
 }
 
 fn edited_in(now: &Scan, sent: &Handoff) -> Result<Vec<Bytes>> {

@@ -77,6 +77,7 @@ pub fn fast_forward(repo: &Repo, source: Option<Destination>, options: &Options)
                     branch: Some(branch.clone()),
                     lane: session.store.state.lane_of_branch(&branch),
                     commits_only: true,
+                    owed_by: None,
                 };
                 let site = Site::new(repo.reopen()?, Bytes::default());
                 let Fetched::Handoff(reception, _) = carrier.fetch(&mut session.store, site, &wanted, options)? else {
@@ -138,7 +139,10 @@ fn advance(store: &mut Store<'_>, place: &Place, target: Oid, options: &Options)
     }
     if tip.is_some_and(|tip| !repo.is_reached(tip, &[target]).unwrap_or(false)) {
         let title = format!("{branch} has commits that {} lacks, so it cannot be fast-forwarded", target.short());
-        blockers.add(Blocker::new("not-fast-forward", title, format!("git rebase {target} {}", shell_word(branch))));
+        let rebase = format!("git rebase {target} {}", shell_word(branch));
+        let way_back =
+            lane.as_ref().filter(|lane| lane.tenure.is_fenced()).map(|lane| format!("{} && ", lane.way_back()));
+        blockers.add(Blocker::new("not-fast-forward", title, way_back.unwrap_or_default() + &rebase));
     }
     if let Some(lane) = lane.as_ref().filter(|lane| lane.tenure.arrival.is_some()) {
         blockers.add(refusal(Refusal::Arriving, lane));
@@ -176,6 +180,11 @@ fn advance(store: &mut Store<'_>, place: &Place, target: Oid, options: &Options)
         return Err(Stop::Conflict(conflicts).into());
     }
     report.path = Some(repo.root.as_path().into());
+    if sent.as_ref().is_some_and(|sent| sent.manifest.snapshots.iter().any(|part| !part.entries.is_empty())) {
+        report
+            .notices
+            .push("The stale copy of what was handed off makes way for that; `git handoff undo` puts it back.".into());
+    }
     if !options.dry_run {
         let after = lane.map(|lane| if sent.is_some() { park::parked(&lane) } else { lane });
         let id = id.unwrap_or_else(Id::random);

@@ -17,8 +17,14 @@ use crate::{
     },
     git::{Repo, history::Excluded, refs::branch_ref, status::Untracked},
     sidecar::capsule::{Position, lane_name},
-    snapshot::position,
+    snapshot::{
+        position,
+        scan::{self, Scan, Wishes},
+    },
 };
+
+/// The one refusal of a pull whose fix is for the machine that asked.
+pub const LANE_GONE: &str = "lane-gone";
 
 /// A lane as Git has it now.
 pub struct Place {
@@ -71,12 +77,36 @@ impl Place {
     /// The lane that a pull from here is after.
     pub fn wanted(repo: &Repo, state: &State, wanted: &Wanted) -> Result<Self> {
         let known = wanted.lane.and_then(|id| state.lanes.get(&id)).map(|lane| Self::of_lane(repo, lane));
+        let record = wanted
+            .lane
+            .and_then(|id| state.lanes.get(&id))
+            .filter(|lane| !lane.worktree.is_empty() && !wanted.commits_only);
+        if let Some(lane) =
+            record.filter(|lane| repo.common_dir.join("worktrees").join(lane.worktree.as_path()).exists())
+            && repo.worktree(&lane.worktree)?.is_none()
+        {
+            let title = format!("the worktree that has {}'s uncommitted work has been moved or deleted", lane.name());
+            let detail = "If it was moved, run `git worktree repair <its new path>` there. If it is gone for good, only commits can come:";
+            return Err(Blocker::new("worktree-missing", title, "git worktree prune").detail(detail).into());
+        }
+        if known.is_none() && wanted.branch.is_none() && wanted.owed_by == Some(state.clone) {
+            let title = "that machine no longer has this lane: its landing was undone, or its branch deleted";
+            let detail = "To take another lane from there, name its branch.";
+            return Err(Blocker::new(LANE_GONE, title, "git handoff release").detail(detail).into());
+        }
         let place = match (known.transpose()?.flatten(), &wanted.branch) {
             (Some(place), _) => place,
             (None, Some(branch)) => Self::of_branch(repo, branch)?,
             (None, None) => Self::of(repo)?,
         };
         Ok(Self { is_checked_out: place.is_checked_out && !wanted.commits_only, ..place })
+    }
+
+    pub fn scan(&self, wishes: &Wishes<'_>) -> Result<Scan> {
+        match (&self.position.branch, self.is_checked_out) {
+            (Some(branch), false) => scan::scan_branch(&self.repo, branch, wishes),
+            _ => scan::scan(&self.repo, wishes),
+        }
     }
 
     pub fn lane(&self, state: &State) -> Option<Id> {
@@ -137,6 +167,18 @@ pub fn all_places(repo: &Repo, state: &State) -> Result<Vec<Place>> {
     Ok(places)
 }
 
+/// Refuses a submodule that was handed off by itself, and so is not its parent's to send or to change.
+pub fn check_submodule_is_held(repo: &Repo, position: &Position) -> Result<()> {
+    let state = State::read(repo)?;
+    let Some(lane) = state.lane_at(repo, position).map(|id| &state.lanes[&id]).filter(|lane| lane.tenure.is_fenced())
+    else {
+        return Ok(());
+    };
+    let root = Bytes::from(repo.root.as_path());
+    let title = format!("the submodule {root} was handed to {} by itself", lane.peer_name());
+    Err(Blocker::new("lane-fenced", title, format!("cd {} && {}", shell_word(&root), lane.way_back())).into())
+}
+
 /// Why the state machine said no, and what to do about it.
 pub fn refusal(why: Refusal, lane: &Lane) -> Blocker {
     let (name, peer) = (lane_name(lane.branch.as_deref()), lane.peer_name());
@@ -165,6 +207,7 @@ pub fn refusal(why: Refusal, lane: &Lane) -> Blocker {
         .detail(format!("Bring the real one back first ({}), or lift the fence.", lane.way_back())),
         Refusal::AlreadyLanded => {
             Blocker::new("already-landed", format!("this is the very handoff by which {name} left here"), release)
+.detail("To bring the lane home, pull the file that its holder wrote. Lift the fence only if nobody has taken this one.")
         }
     }
 }

@@ -156,6 +156,8 @@ pub struct Wanted {
     pub branch: Option<String>,
     /// The puller's own lane, which is taken if the other side has it and no branch is named.
     pub lane: Option<Id>,
+    /// The clone that this branch was handed to, which must not answer with another in its place.
+    pub owed_by: Option<Id>,
     /// For `ff`.
     pub commits_only: bool,
 }

@@ -26,6 +26,7 @@ pub mod session;
 mod standby;
 pub mod status;
 pub mod undo;
+mod unpark;
 
 pub use receive::review::Review;
 use serde::{Deserialize, Serialize};

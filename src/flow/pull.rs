@@ -16,7 +16,10 @@ use crate::{
         blocker::{AGAIN, Blocker, Stop},
         clock, interrupt,
     },
-    custody::{store::Store, tenure::Arrival},
+    custody::{
+        store::Store,
+        tenure::{Arrival, Decider},
+    },
     git::Repo,
     landing::{journal::Purpose, site::Site},
     route::Destination,
@@ -29,7 +32,13 @@ fn wanted(store: &Store<'_>, branch: Option<&str>) -> Result<Wanted> {
         Some(branch) => store.state.lane_of_branch(branch),
         None => store.state.lane_at(store.repo, &position::position(store.repo)?),
     };
-    Ok(Wanted { branch: branch.map(String::from), lane, commits_only: false })
+    let record = lane.map(|id| &store.state.lanes[&id]).filter(|lane| lane.branch.is_some());
+    let owed_by = if let Some(Decider::Clone(clone)) = record.and_then(|lane| lane.tenure.decider()) {
+        Some(clone)
+    } else {
+        None
+    };
+    Ok(Wanted { branch: branch.map(String::from), lane, owed_by, commits_only: false })
 }
 
 pub fn pull(

@@ -151,7 +151,7 @@ fn finish_earlier(
     let is_file_again =
         lane.tenure.decider() == Some(Decider::Nobody) && matches!(destination.route, Route::File(_)) && options.full;
     if !destination.is(lane.peer.as_ref()) && !is_file_again {
-        return if lane.peer_name() == destination.name {
+        return if lane.peer.as_ref().is_some_and(|peer| peer.address.is_some() && peer.name == destination.name) {
             Err(route_changed(lane, destination).into())
         } else {
             Ok(None)

@@ -11,6 +11,7 @@ use super::{
     push::unknown,
     report::Report,
     session::{self, Session},
+    unpark,
 };
 use crate::{
     base::{
@@ -48,7 +49,10 @@ fn fenced_lane(session: &Session<'_>, branch: Option<&str>) -> Result<Result<(Id
                 && lane.tenure.is_fenced()
         })
     };
-    let own = place.lane(state).map(|id| (id, state.lanes[&id].clone())).filter(|(_, lane)| lane.tenure.is_fenced());
+    let own = place
+        .lane(state)
+        .map(|id| (id, state.lanes[&id].clone()))
+        .filter(|(_, lane)| lane.tenure.is_fenced() || lane.parked);
     let notice = format!("{} is not fenced.", crate::sidecar::capsule::lane_name(place.position.branch.as_deref()));
     Ok(own
         .or_else(|| left().map(|(id, lane)| (*id, lane.clone())))
@@ -68,7 +72,8 @@ pub fn abort(repo: &Repo, branch: Option<&str>, dry_run: bool) -> Result<Report>
         ));
     }
     take_back(&mut session, id)?;
-    Ok(Report::done(lane.branch.clone(), format!("Took back {}. It is yours again.", lane.name())))
+    let report = Report::done(lane.branch.clone(), format!("Took back {}. It is yours again.", lane.name()));
+    unpark::put_back(&mut session.store, id, report)
 }
 
 /// Succeeds only if the lane is free afterwards, and nobody else can ever hold it by this handoff.
@@ -162,6 +167,12 @@ pub(super) fn lift(
         report = Report { notices: [cleared.notices, report.notices].concat(), unchanged: false, ..cleared };
     }
     let record = store.lane(id);
+    if !discard && !record.tenure.is_fenced() {
+        return unpark::put_back(store, id, report);
+    }
+    if std::mem::take(&mut record.parked) && !discard {
+        report.notices.push("Its uncommitted work was parked. `git handoff undo` puts that back.".into());
+    }
     if record.tenure.is_fenced() {
         record.base = record.last_snapshot();
         record.tenure.release();

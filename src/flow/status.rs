@@ -112,9 +112,9 @@ pub(super) fn lanes(repo: &Repo, state: &State, every_worktree: bool, with_work:
     let (mut found, places) = (Vec::new(), lanes::all_places(repo, state)?);
     for place in &places {
         let id = place.lane(state);
-        let lane = id
-            .map(|id| &state.lanes[&id])
-            .filter(|lane| lane.tenure.is_fenced() || !lane.tenure.lineage.is_empty() || lane.standby.is_some());
+        let lane = id.map(|id| &state.lanes[&id]).filter(|lane| {
+            lane.tenure.is_fenced() || lane.parked || !lane.tenure.lineage.is_empty() || lane.standby.is_some()
+        });
         let current = place.is_checked_out && place.repo.git_dir == repo.git_dir;
         if lane.is_some() || current || every_worktree {
             let has_work = with_work && place.has_work()?;
@@ -150,6 +150,7 @@ fn describe(repo: &Repo, lane: Option<&Lane>, place: Option<&Place>, current: bo
             };
             (lane.state(), Some(next))
         }
+        Some(lane) if lane.has_only_parked_work() => ("here", Some(super::unpark::command(lane))),
         _ => ("here", None),
     };
     Ok(LaneStatus {
@@ -157,7 +158,7 @@ fn describe(repo: &Repo, lane: Option<&Lane>, place: Option<&Place>, current: bo
         peer: lane.and_then(Lane::other_end).map(|peer| peer.name.clone()),
         time: lane.map(|lane| lane.time).filter(|time| *time > 0),
         path: place.filter(|place| place.is_checked_out).map(|place| place.repo.root.as_path().into()),
-        parked: lane.is_some_and(|lane| lane.parked && lane.tenure.is_fenced()),
+        parked: lane.is_some_and(|lane| lane.parked),
         lane: None,
         has_work: false,
         run: None,

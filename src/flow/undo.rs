@@ -79,9 +79,12 @@ pub fn undo(repo: &Repo, force: bool, dry_run: bool) -> Result<Report> {
     if !dry_run {
         // Only a landing changed who holds a lane. After anything else, custody stays as it is now.
         let restored = |id, before: &Option<Lane>| match (store.state.lanes.get(id), before) {
-            (Some(now), Some(before)) if handoff.is_none() => {
-                Some(Lane { tenure: now.tenure.clone(), base: now.base, relay: now.relay.clone(), ..before.clone() })
-            }
+            (Some(now), Some(before)) if handoff.is_none() => Some(Lane {
+                parked: before.parked && now.parked,
+                pinned: before.pinned,
+                submodules: before.submodules.clone(),
+                ..now.clone()
+            }),
             _ => before.clone(),
         };
         let lanes = journal.lanes.iter().map(|(id, record)| (*id, restored(id, &record.before))).collect();
@@ -117,9 +120,9 @@ fn check_custody(store: &Store<'_>, journal: &Journal) -> Result<()> {
         let has_newcomer = on_branch.into_iter().any(|other| journal.lanes.iter().all(|(id, _)| *id != other));
         let (is_fenced, last) = standing(now);
         let (was_fenced, last_then) = standing(record.after.as_ref());
-        // A lane that was released after it was parked is free, and stays so.
-        let is_released = journal.purpose == Purpose::Park && was_fenced && !is_fenced;
-        if has_newcomer || last != last_then || (is_fenced != was_fenced && !is_released) {
+        // Only a landing is undone together with its custody. After anything else, a lane that is free now stays so.
+        let is_free = !is_fenced && !matches!(journal.purpose, Purpose::Land { .. });
+        if has_newcomer || (!is_free && (last, is_fenced) != (last_then, was_fenced)) {
             return Err(cannot_undo("the lane has been handed on since the last landing".into()).into());
         }
     }

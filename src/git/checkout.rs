@@ -54,9 +54,10 @@ impl LineEnds {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Conversion {
     pub text: Text,
+    pub filter: Option<String>,
     /// Checking the path out may give other bytes than its blob's.
     pub on_checkout: bool,
     /// Adding the file may give another blob than its bytes.
@@ -80,6 +81,10 @@ impl Repo {
         } else {
             LineEnds::Lf
         }
+    }
+
+    pub fn has_clean_filter(&self, name: &str) -> bool {
+        ["clean", "process"].iter().any(|key| self.config.text(&format!("filter.{name}.{key}")).is_some())
     }
 
     /// One answer for each of `paths`.
@@ -116,7 +121,7 @@ impl Repo {
                 let filtered = states[3..].iter().any(|state| !state.is_unspecified() && !state.is_unset());
                 let on_checkout = filtered || eol.is_some_and(|eol| eol == "crlf") || line_ends.writes_crlf(text);
                 let on_add = filtered || (!marked.is_unset() && (autocrlf || text != Text::Unspecified));
-                Ok(Conversion { text, on_checkout, on_add })
+                Ok(Conversion { text, filter: states[3].as_bstr().map(ToString::to_string), on_checkout, on_add })
             };
             paths.into_iter().map(&mut conversion).collect()
         })

@@ -65,6 +65,14 @@ impl Repo {
         Self::from_gix(|| gix::open_opts(path, options()), path)
     }
 
+    /// A Git folder that is known to be the user's. gix would distrust one whose worktree does not exist.
+    pub fn open_inner(git_dir: &Path) -> Result<Self> {
+        Self::from_gix(
+            || gix::open_opts(git_dir, options().open_path_as_is(true).with_enforced_trust(gix::sec::Trust::Full)),
+            git_dir,
+        )
+    }
+
     /// Whether `path` looks like a checkout or a bare repository, without opening it.
     pub fn is_at(path: &Path) -> bool {
         path.join(".git").exists() || (path.join("HEAD").is_file() && path.join("objects").is_dir())
@@ -104,7 +112,7 @@ impl Repo {
         if config_stamps.is_none()
             || config_stamps != self::config_stamps(&self.git_dir, &self.common_dir, SystemTime::now())
         {
-            return Ok(Self { root, is_bare, ..Self::open(&self.git_dir)? });
+            return Ok(Self { root, is_bare, ..Self::open_inner(&self.git_dir)? });
         }
         let (git_dir, common_dir, config) = (self.git_dir.clone(), self.common_dir.clone(), self.config.clone());
         Ok(Self {

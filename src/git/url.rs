@@ -99,7 +99,9 @@ impl Repo {
 
     /// What names this remote's repository in every clone.
     pub fn remote_identity(&self, name: &str) -> Option<String> {
-        self.remote_url(name).map(|url| normalise(&self.config.rewrite_url(&url)))
+        let url = self.config.rewrite_url(&self.remote_url(name)?);
+        let from_here = url.starts_with('.').then(|| self.root.join(&url).canonicalize().ok()).flatten();
+        Some(normalise(&from_here.map_or(url, |path| path.to_string_lossy().into())))
     }
 
     /// `origin`, else the first remote.

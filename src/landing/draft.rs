@@ -71,6 +71,12 @@ impl<'s> Draft<'s> {
             .map(|row| self.site.folder.join(&row.path))
     }
 
+    /// The files whose uncommitted edits, which left from here, come back neither edited nor committed.
+    pub fn dropped_edits(&self) -> impl Iterator<Item = Bytes> {
+        let is_dropped = |row: &&Row| row.base.is_some() && !row.index.is_absent() && row.incoming == row.head.into();
+        self.taken_files().filter(is_dropped).map(|row| self.site.folder.join(&row.path))
+    }
+
     fn check_names(&self) -> Result<()> {
         let mut arriving = Vec::new();
         for row in self.rows_where(|decision| decision.has(Action::Take)) {

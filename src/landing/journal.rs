@@ -1,6 +1,10 @@
 //! All that a landing will do and all that it replaces: enough to finish it after a crash, and to undo it.
 
-use std::path::PathBuf;
+use std::{
+    fs::File,
+    io::{BufWriter, Write},
+    path::PathBuf,
+};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -135,6 +139,13 @@ impl Folder {
         self.replaced_files().join(Bytes::from([format!("{slot}-").as_bytes(), name].concat()).as_path())
     }
 
+    /// The caller flushes it.
+    pub fn write_journal(&self, journal: &Journal) -> Result<()> {
+        let mut file = BufWriter::with_capacity(256 << 10, File::create(self.journal())?);
+        serde_json::to_writer(&mut file, journal)?;
+        Ok(file.flush()?)
+    }
+
     pub fn read_journal(&self) -> Result<Journal> {
         let json =
             std::fs::read(self.journal()).with_context(|| format!("cannot read {}", self.journal().display()))?;
@@ -149,6 +160,6 @@ impl Part {
         if self.folder.is_empty() {
             return top.reopen();
         }
-        Ok(Repo::open(&top.git_dir.join(self.git_dir.as_path()))?.with_root(top.root.join(self.folder.as_path())))
+        Ok(Repo::open_inner(&top.git_dir.join(self.git_dir.as_path()))?.with_root(top.root.join(self.folder.as_path())))
     }
 }

@@ -57,16 +57,18 @@ pub fn observe(site: &Site, goal: &Goal, vacated: &BTreeSet<PathBuf>) -> Result<
         submodules: survey.index.submodules(),
         vacated,
     };
-    let mut observed = BTreeMap::new();
+    let (mut rows, mut details) = (Vec::<Row>::with_capacity(paths.len()), Vec::with_capacity(paths.len()));
     while let Some(path) = paths.pop_first() {
+        // Only an obstacle above a path comes out of order.
+        let Err(at) = rows.binary_search_by(|row| row.path.cmp(&path)) else { continue };
         let (mut row, detail) = observer.look(&path)?;
         row.listed_as_deleted = goal.incoming.deleted.contains(&path) || parked.contains(&path);
         if row.incoming.file.is_some() || is_submodule(row.incoming.index.item()) {
-            paths.extend(observer.obstacles(&row)?.into_iter().filter(|obstacle| !observed.contains_key(obstacle)));
+            paths.extend(observer.obstacles(&row)?);
         }
-        observed.insert(path, (row, detail));
+        rows.insert(at, row);
+        details.insert(at, detail);
     }
-    let (mut rows, details): (Vec<Row>, Vec<Detail>) = observed.into_values().unzip();
     add_filtered_ids(site, &mut rows, &details)?;
     Ok((rows, details))
 }

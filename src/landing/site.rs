@@ -122,7 +122,7 @@ pub fn submodule_sites(
                     "the submodule name {name} lies inside another"
                 );
                 let repo = if git_dir.join("HEAD").exists() {
-                    Repo::open(&git_dir)?.with_root(root)
+                    Repo::open_inner(&git_dir)?.with_root(root)
                 } else {
                     made.push(git_dir.clone());
                     Repo::init_apart(&git_dir, &root, snapshot.hash)?

@@ -95,7 +95,7 @@ pub fn stage(top: &Repo, drafts: &[Draft<'_>], their_name: &str) -> Result<Stage
 /// The steps of one site, each with the place of its row.
 fn steps(top: &Repo, draft: &Draft<'_>, slots: &mut std::ops::RangeFrom<usize>) -> Result<Vec<(usize, Step)>> {
     let sparse = sparse_patterns(&draft.site.repo)?;
-    let mut steps = Vec::new();
+    let mut steps = Vec::with_capacity(draft.rows.len());
     for (at, ((row, detail), decision)) in draft.rows.iter().zip(&draft.details).zip(&draft.decisions).enumerate() {
         let takes_file = matches!(decision.file, Action::Take | Action::Merge);
         if !takes_file && decision.index != Action::Take {

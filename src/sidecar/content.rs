@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use tempfile::{NamedTempFile, TempPath};
 
 use crate::{
     base::{
@@ -130,12 +131,20 @@ pub struct ContentWriter<'r> {
     pub pack: PackWriter,
     private: PathBuf,
     unflushed: Vec<PathBuf>,
+    /// Private files, with the names that they get once they are flushed together.
+    unnamed: Vec<(TempPath, PathBuf)>,
 }
 
 impl<'r> ContentWriter<'r> {
     pub fn new(contents: Contents<'r>, handoff: Id) -> Result<Self> {
         let private = private_folder(contents.top).join(handoff.to_string());
-        Ok(Self { pack: PackWriter::new(contents.repo)?, contents, private, unflushed: Vec::new() })
+        Ok(Self {
+            pack: PackWriter::new(contents.repo)?,
+            contents,
+            private,
+            unflushed: Vec::new(),
+            unnamed: Vec::new(),
+        })
     }
 
     pub fn add_blob(&mut self, size: u64, source: &mut dyn Read) -> Result<Content> {
@@ -145,33 +154,33 @@ impl<'r> ContentWriter<'r> {
     }
 
     pub fn add_private(&mut self, size: u64, source: &mut dyn Read, with_blob_id: bool) -> Result<Content> {
-        let folder = self.private.clone();
-        self.add_file(&folder, size, source, with_blob_id, |digest| folder.join(digest.to_string()))
+        let (content, file) = self.write_in(&self.private, size, source, with_blob_id)?;
+        self.unnamed.push((file.into_temp_path(), self.private.join(content.sha256.to_string())));
+        Ok(content)
     }
 
+    /// An LFS object can be read at once, as the base of its copy in the worktree.
     pub fn add_lfs(&mut self, size: u64, source: &mut dyn Read) -> Result<Content> {
-        let contents = self.contents;
-        self.add_file(&lfs_folder(contents.repo), size, source, false, |digest| contents.lfs_path(digest))
-    }
-
-    /// Files are named by the digest of what was really written, so a false claim can replace nothing.
-    fn add_file(
-        &mut self,
-        folder: &Path,
-        size: u64,
-        source: &mut dyn Read,
-        with_blob_id: bool,
-        name: impl Fn(Digest) -> PathBuf,
-    ) -> Result<Content> {
-        durable::create_folders(folder)?;
-        let mut file = durable::temporary(folder, 0o600)?;
-        let content = measure(size, source, &mut file, with_blob_id.then_some(self.contents.repo))?;
-        let path = name(content.sha256);
+        let (content, file) = self.write_in(&lfs_folder(self.contents.repo), size, source, false)?;
+        let path = self.contents.lfs_path(content.sha256);
         if !path.exists() {
             durable::create_folders(durable::folder_of(&path))?;
             durable::publish(file, &path)?;
         }
         Ok(content)
+    }
+
+    /// The file is then named by the digest of what was really written, so a false claim can replace nothing.
+    fn write_in(
+        &self,
+        folder: &Path,
+        size: u64,
+        source: &mut dyn Read,
+        with_blob_id: bool,
+    ) -> Result<(Content, NamedTempFile)> {
+        durable::create_folders(folder)?;
+        let mut file = durable::temporary(folder, 0o600)?;
+        Ok((measure(size, source, &mut file, with_blob_id.then_some(self.contents.repo))?, file))
     }
 
     /// Gives this handoff its own name for private content that another has already.
@@ -181,13 +190,18 @@ impl<'r> ContentWriter<'r> {
             let theirs = self.contents.path(Locator::Private(digest))?.context("private content is missing")?;
             durable::create_folders(&self.private)?;
             std::fs::hard_link(&theirs, &ours).or_else(|_| std::fs::copy(&theirs, &ours).map(drop))?;
-            self.unflushed.extend([ours, self.private.clone()]);
+            self.unflushed.push(ours);
         }
         Ok(())
     }
 
-    pub fn finish(self) -> Result<()> {
+    pub fn finish(mut self) -> Result<()> {
         self.pack.finish()?;
-        durable::flush_all(&self.unflushed)
+        self.unflushed.extend(self.unnamed.iter().map(|(file, _)| file.to_path_buf()));
+        durable::flush_all(&self.unflushed)?;
+        for (file, name) in self.unnamed {
+            file.persist(name).map_err(|failed| failed.error)?;
+        }
+        if self.unflushed.is_empty() { Ok(()) } else { durable::flush(&self.private) }
     }
 }

@@ -18,6 +18,7 @@ use crate::base::{
 };
 
 pub const DEFAULT: &str = "default";
+pub const CODE_START: &str = "AGE-SECRET-KEY-";
 pub const VARIABLE: &str = "GIT_HANDOFF_KEY";
 
 #[derive(Clone)]
@@ -46,8 +47,11 @@ pub fn lacking(have_any: bool) -> Blocker {
         true => ("key-wrong", "a handoff is waiting, but under a key that this machine lacks"),
         false => ("key-missing", "a handoff is waiting, but this machine has no key to open it"),
     };
-    Blocker::new(code, title, "git handoff pair -")
-        .detail("Run `git handoff pair` on the sending machine, and paste its code here.")
+    Blocker::new(code, title, "git handoff pair -").detail(
+        "If the sending machine is your own, run `git handoff pair` there, and paste its code here.\n\
+         A colleague must never give you that code. They run `git handoff pair --key <your name>`, \
+         and you `git handoff pair --key <their name> -`.",
+    )
 }
 
 impl Key {
@@ -55,8 +59,13 @@ impl Key {
     pub fn from_code(name: &str, code: &str, source: &str) -> Result<Self> {
         let lines = code.trim_start_matches('\u{feff}').lines().filter(|line| !line.trim_start().starts_with('#'));
         let code: String = lines.flat_map(str::split_whitespace).collect();
-        let identity = code.to_uppercase().parse().map_err(|_| {
-            Blocker::new("key-invalid", format!("{source} is not a key's code"), "git handoff pair -")
+        let code = code.to_uppercase();
+        // A chat or a mail may have put quotes, a label or `>` marks around it.
+        let code = code.find(CODE_START).map_or(&code[..], |at| &code[at..]);
+        let code: String = code.chars().filter(|c| c.is_alphanumeric() || *c == '-').collect();
+        let named = if name == DEFAULT { String::new() } else { format!(" --key {}", shell_word(name)) };
+        let identity = code.parse().map_err(|_| {
+            Blocker::new("key-invalid", format!("{source} is not a key's code"), format!("git handoff pair{named} -"))
                 .detail("A code begins with AGE-SECRET-KEY-1. Part of this one may be missing or mistyped.")
         })?;
         Ok(Self { name: name.to_lowercase(), identity })

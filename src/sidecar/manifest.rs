@@ -41,6 +41,12 @@ pub struct Snapshot {
     pub lfs: Vec<Content>,
     /// Oldest first.
     pub stashes: Vec<Stash>,
+    /// In a submodule, other unpublished commits that its parent points to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub linked: Vec<Oid>,
+    /// The clean filters that the source has for the files that it carries.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub filters: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -166,6 +172,8 @@ impl Snapshot {
             retired: Vec::new(),
             lfs: Vec::new(),
             stashes: Vec::new(),
+            linked: Vec::new(),
+            filters: BTreeSet::new(),
         }
     }
 
@@ -180,7 +188,8 @@ impl Snapshot {
 
     /// Every commit that must arrive with it.
     pub fn commits(&self) -> Vec<Oid> {
-        let others = self.operation.commits.iter().copied().chain(self.stashes.iter().map(|stash| stash.id));
+        let others =
+            self.operation.commits.iter().chain(&self.linked).copied().chain(self.stashes.iter().map(|stash| stash.id));
         let all = self.position.commits().into_iter().chain(others).chain(self.upstream.iter().filter_map(|up| up.tip));
         let mut seen = BTreeSet::new();
         all.filter(|id| seen.insert(*id)).collect()

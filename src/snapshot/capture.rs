@@ -80,6 +80,7 @@ fn capture_part(part: Part, previous: Option<&Snapshot>, writer: &mut ContentWri
     let conversions = repo.conversions(paths, &index.attribute_files(), AttributesFrom::Worktree)?;
     for (file, conversion) in files.iter().zip(conversions) {
         let content = capture_file(file, previous, writer)?;
+        snapshot.filters.extend(conversion.filter.filter(|name| repo.has_clean_filter(name)));
         if let Some(blob) = content.blob.filter(|blob| staged.contains_key(blob)) {
             staged.remove(&blob);
             snapshot.staged.push(content.clone());

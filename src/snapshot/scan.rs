@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    lfs, position,
+    gitlinks, lfs, position,
     selection::{self, looks_secret},
     worktree::{Worktree, raw_id},
 };
@@ -82,12 +82,16 @@ pub fn scan(top: &Repo, wishes: &Wishes<'_>) -> Result<Scan> {
         blockers.absorb(repo.check_supported())?;
         blockers.absorb(repo.check_index_unlocked())?;
         let scanner = Scanner { contents: Contents { top, repo: &repo }, folder: &folder, wishes, scan: &mut scan };
-        let Some((mut part, is_published)) = blockers.absorb(scanner.run(&patterns))? else { continue };
-        if let Some((name, commit)) = link {
+        let Some((mut part, unpublished)) = blockers.absorb(scanner.run(&patterns))? else { continue };
+        let (is_published, mut links) =
+            (unpublished.is_empty(), gitlinks::named_by(&repo, &part.snapshot, &unpublished)?);
+        if let Some((name, commit, linked)) = link {
             let snapshot = &mut part.snapshot;
+            snapshot.linked = gitlinks::only_here(&repo, &linked, snapshot.commits())?;
             let is_idle =
                 snapshot.entries.is_empty() && snapshot.operation.name().is_none() && snapshot.stashes.is_empty();
-            let pristine = is_published && is_idle && snapshot.position.commit() == Some(commit);
+            let pristine =
+                is_published && is_idle && snapshot.linked.is_empty() && snapshot.position.commit() == Some(commit);
             snapshot.submodule = Some(Submodule { path: folder.clone(), name, pristine });
             for above in scan.parts.iter_mut().filter_map(|part| part.snapshot.submodule.as_mut()) {
                 above.pristine &= pristine || !folder.folders().any(|folder| folder == &above.path[..]);
@@ -97,7 +101,17 @@ pub fn scan(top: &Repo, wishes: &Wishes<'_>) -> Result<Scan> {
             if let Some(submodule) = repo.submodule(&path)? {
                 let mut inside = selection::standing_patterns(&submodule.root)?;
                 inside.extend(selection::patterns_inside(&patterns, &path));
-                pending.insert(folder.join(&path), (submodule, Some((submodule_name(&repo, &path)?, item.id)), inside));
+                let link = (submodule_name(&repo, &path)?, item.id, links.remove(&path).unwrap_or_default());
+                pending.insert(folder.join(&path), (submodule, Some(link), inside));
+            } else if durable::list(&repo.root.join(path.as_path())).is_ok_and(|inside| !inside.is_empty()) {
+                let reason = "files in the folder of a submodule that is not checked out".into();
+                scan.left_behind.push(LeftBehind { path: folder.join(&path), reason });
+            }
+        }
+        for (path, commits) in links {
+            if gitlinks::are_stranded(&repo, &commits)? {
+                let reason = "unpublished commits of a submodule that is not checked out there".into();
+                scan.left_behind.push(LeftBehind { path: folder.join(&path), reason });
             }
         }
         scan.parts.push(part);
@@ -106,16 +120,25 @@ pub fn scan(top: &Repo, wishes: &Wishes<'_>) -> Result<Scan> {
     blockers.check().map(|()| scan)
 }
 
-/// The commits of a branch, and nothing of any worktree.
-pub fn scan_branch(top: &Repo, branch: &str) -> Result<Scan> {
+/// The commits and stashes of a branch, and nothing of any worktree.
+pub fn scan_branch(top: &Repo, branch: &str, wishes: &Wishes<'_>) -> Result<Scan> {
     let position = Position { branch: Some(branch.into()), tip: top.resolve(&branch_ref(branch))?, detached: None };
     let mut snapshot =
         Snapshot { upstream: position::upstream(top, Some(branch))?, ..Snapshot::clean(top.hash_kind(), position) };
     let history = top.range(&snapshot.position.commits(), &Excluded { commits: Vec::new(), published: true })?;
     snapshot.lfs = lfs::unpublished(Contents { top, repo: top }, &history, std::iter::empty())?;
-    let part = Part { snapshot, index: None, files: Vec::new(), staged: BTreeMap::new() };
-    let tally = Tally { commits: history.commits.len(), ..Tally::default() };
-    Ok(Scan { repos: vec![top.reopen()?], parts: vec![part], tally, left_behind: Vec::new() })
+    let mut scan = Scan { repos: vec![top.reopen()?], ..Scan::default() };
+    scan.tally.commits = history.commits.len();
+    let mut scanner =
+        Scanner { contents: Contents { top, repo: top }, folder: &Bytes::default(), wishes, scan: &mut scan };
+    scanner.read_stashes(&mut snapshot)?;
+    for (path, commits) in gitlinks::named_by(top, &snapshot, &history.commits)? {
+        if gitlinks::are_stranded(top, &commits)? {
+            scanner.leave(&path, "unpublished commits of a submodule; they travel when the branch is checked out");
+        }
+    }
+    scan.parts.push(Part { snapshot, index: None, files: Vec::new(), staged: BTreeMap::new() });
+    Ok(scan)
 }
 
 fn submodule_name(parent: &Repo, path: &Bytes) -> Result<Bytes> {
@@ -141,8 +164,8 @@ impl Scanner<'_> {
         self.scan.left_behind.push(LeftBehind { path: self.folder.join(path), reason: reason.into() });
     }
 
-    /// Also says whether a remote has all its commits.
-    fn run(mut self, patterns: &[String]) -> Result<(Part, bool)> {
+    /// Also returns its commits that no remote has.
+    fn run(mut self, patterns: &[String]) -> Result<(Part, Vec<Oid>)> {
         let repo = self.contents.repo;
         let (status, rest) = std::thread::scope(|scope| {
             // Taken first, so that its being unchanged later proves that Git's scan saw the index that we read.
@@ -174,7 +197,7 @@ impl Scanner<'_> {
             false => history,
         };
         self.scan.tally.commits += own.commits.len();
-        Ok((part, own.commits.is_empty()))
+        Ok((part, own.commits))
     }
 
     /// All but the files.
@@ -206,9 +229,13 @@ impl Scanner<'_> {
         self.scan.tally.operation = self.scan.tally.operation.take().or(operation.name().map(String::from));
         snapshot.operation = operation;
 
+        self.read_stashes(&mut snapshot).map(|()| snapshot)
+    }
+
+    fn read_stashes(&mut self, snapshot: &mut Snapshot) -> Result<()> {
         let branch = snapshot.position.branch.as_deref().unwrap_or("(no branch)");
         let starts = [format!("WIP on {branch}: "), format!("On {branch}: ")];
-        for (place, (id, message)) in repo.stashes()?.into_iter().enumerate().rev() {
+        for (place, (id, message)) in self.contents.repo.stashes()?.into_iter().enumerate().rev() {
             match starts.iter().any(|start| message.starts_with(start)) {
                 true if self.wishes.stashes => snapshot.stashes.push(Stash { id, message }),
                 true => self.leave(&format!("stash@{{{place}}}").as_str().into(), "a stash; --stash sends it"),
@@ -216,7 +243,7 @@ impl Scanner<'_> {
             }
         }
         self.scan.tally.stashes += snapshot.stashes.len();
-        Ok(snapshot)
+        Ok(())
     }
 
     fn tracked(&mut self, status: &Status, entries_of: &Index, part: &mut Part) -> Result<BTreeMap<Bytes, Entry>> {

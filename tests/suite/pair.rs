@@ -78,3 +78,12 @@ fn the_machine_route_needs_no_key() {
     Route::Push.hand(&laptop, &desk);
     assert!(!laptop.key_file().exists() && !desk.key_file().exists());
 }
+
+#[test]
+fn a_code_is_found_among_quotes_and_is_never_dialled() {
+    let World { laptop, desk, .. } = World::new();
+    let code = laptop.git("handoff pair");
+    desk.handoff(&format!("pair {code}")).blocked("key-invalid").never_mentions(&code);
+    desk.sh(&format!("echo '> code: `{code}`' | git handoff pair -"));
+    assert_eq!(desk.git("handoff pair"), code);
+}

@@ -175,3 +175,23 @@ fn modes_that_git_is_told_to_ignore(route: Route) {
     route.hand(&laptop, &desk);
     assert_eq!(desk.git_view(), laptop.git_view());
 }
+
+#[test]
+fn a_shallow_clone_takes_a_branch_that_forks_below_its_depth() {
+    for cut_off in ["", "mv $origin $origin.gone"] {
+        let World { laptop, desk, .. } = World::new();
+        laptop.sh("git branch old; save newer 1; git push -q; git checkout -q old; echo x >>a.txt");
+        desk.clone_again("--depth 1");
+        desk.sh(cut_off);
+        laptop.handoff("push $desk").done();
+        assert_eq!(changes(&desk), changes(&laptop));
+    }
+}
+
+#[test]
+fn a_filter_that_the_destination_lacks_is_named() {
+    let World { laptop, .. } = World::new();
+    laptop
+        .sh("git config filter.rot.clean 'tr a-z n-za-m'; echo '*.enc filter=rot' >.gitattributes; echo hello >x.enc");
+    laptop.handoff("push $desk").done().mentions("lacks the filter rot");
+}

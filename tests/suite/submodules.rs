@@ -74,3 +74,44 @@ fn a_missing_one_is_made(route: Route) {
     route.hand(&laptop, &desk);
     assert_eq!(views(&desk), views(&laptop));
 }
+
+on_each_route!(a_commit_that_only_the_parent_points_to_travels);
+fn a_commit_that_only_the_parent_points_to_travels(route: Route) {
+    let World { laptop, desk, .. } = with_submodules();
+    let bump = |text: &str| format!("(cd lib; git checkout -q --detach origin/HEAD; save f {text}); git add lib");
+    laptop.sh(&format!("{}; git commit -qm bump; {}; git -C lib checkout -q origin/HEAD", bump("one"), bump("two")));
+    route.hand(&laptop, &desk);
+    assert_eq!(desk.sh("git -C lib show $(git rev-parse HEAD:lib):f $(git rev-parse :lib):f"), "one\ntwo");
+}
+
+#[test]
+fn unpublished_commits_of_one_that_is_not_checked_out_are_named() {
+    let World { laptop, .. } = with_submodules();
+    laptop.sh("(cd lib; save f 1); git commit -qam bump; git submodule -q deinit -f lib");
+    assert_eq!(laptop.handoff("push $desk").done().paths("left_behind"), ["lib"]);
+}
+
+#[test]
+fn one_that_was_deinitialised_is_used_again() {
+    let World { laptop, desk, .. } = with_submodules();
+    desk.sh("git -C lib/deep branch kept; git submodule -q deinit -f lib");
+    laptop.sh(WORK);
+    laptop.handoff("push $desk").done();
+    assert_eq!(views(&desk), views(&laptop));
+    desk.git("-C lib/deep rev-parse kept");
+}
+
+#[test]
+fn its_own_fence_and_its_parents_leave_each_other_alone() {
+    let World { laptop, desk, .. } = with_submodules();
+    let (here, there) = (laptop.at("lib"), desk.at("lib"));
+    here.sh("echo x >>f; git handoff push $desk/lib");
+    let refusal = laptop.handoff("push $desk");
+    assert_holder(&there, &here);
+    refusal.run_fix("lane-fenced");
+    there.sh("git handoff release --force --discard");
+    laptop.handoff("push $desk").done();
+    here.sh("git handoff status");
+    here.handoff("push $world/lib").blocked("lane-fenced");
+    assert_holder(&there, &here);
+}

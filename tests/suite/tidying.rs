@@ -126,3 +126,58 @@ fn undo_loses_no_work_done_since_the_landing() {
     desk.handoff("undo").blocked("cannot-undo");
     assert_eq!(desk.everything(), before);
 }
+
+#[test]
+fn taking_back_a_parked_offer_puts_its_work_back() {
+    for (clear, take_back) in
+        [("park", "abort"), ("park", "release"), ("park", "pull"), ("pull $desk main", "abort topic")]
+    {
+        let World { laptop, desk, .. } = World::new();
+        laptop.sh(WORK);
+        let before = laptop.view();
+        Route::Relay.between(&laptop, &desk).offer();
+        laptop.handoff(clear).done();
+        assert!(!laptop.has("notes"));
+        laptop.handoff(take_back).done().mentions("parked work is back");
+        assert_eq!(laptop.view(), before);
+        assert!(laptop.can_commit());
+        laptop.handoff("abort").unchanged();
+    }
+}
+
+#[test]
+fn a_park_can_be_undone_after_a_forced_release() {
+    let World { laptop, .. } = handed();
+    let before = laptop.view();
+    laptop.sh("git handoff park; git handoff release --force; git handoff undo");
+    assert_eq!(laptop.view(), before);
+    assert!(laptop.can_commit());
+}
+
+#[test]
+fn a_lane_that_the_holder_undid_is_not_answered_with_another() {
+    let World { laptop, desk, .. } = handed();
+    desk.handoff("undo").done();
+    laptop.handoff("pull").run_fix("lane-gone");
+    assert!(laptop.can_commit() && desk.can_commit() && laptop.has("notes"));
+}
+
+#[test]
+fn a_lane_whose_worktree_has_moved_is_not_taken_for_a_clean_one() {
+    let World { laptop, desk, .. } = World::new();
+    laptop.sh(&format!("{WORK}; git handoff push $desk --worktree"));
+    desk.sh("mv ../app-topic ../moved");
+    let refusal = laptop.handoff("pull");
+    assert_eq!(laptop.read("b.txt").trim(), "staged");
+    refusal.run_fix("worktree-missing");
+    laptop.handoff("pull").done().mentions("no longer has the edits to b.txt");
+}
+
+#[test]
+fn the_fix_for_a_lane_that_went_further_brings_it_home() {
+    let World { laptop, desk, .. } = handed();
+    let spare = desk.new_clone("spare");
+    desk.handoff("push $spare").done();
+    laptop.handoff("pull").run_fix("lane-fenced");
+    assert_holder(&laptop, &spare);
+}

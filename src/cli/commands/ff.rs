@@ -24,6 +24,9 @@ pub struct Ff {
     /// Say what would happen, and move nothing
     #[arg(short = 'n', long)]
     dry_run: bool,
+    /// It asks nothing, but scripts pass this to every command
+    #[arg(short = 'y', long = "yes", hide = true)]
+    _yes: bool,
 }
 
 impl Ff {

@@ -4,9 +4,10 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::{
+    base::{blocker::Blocker, text::shell_word},
     cli::output::{Outcome, say},
     flow::{pair, report::Report, session},
-    sidecar::key::{DEFAULT, Key},
+    sidecar::key::{CODE_START, DEFAULT, Key},
 };
 
 /// Share the key that seals handoffs on a Git remote or in a file
@@ -36,6 +37,13 @@ impl Pair {
                 return Ok(
                     outcome.hint(format!("on the other machine, run `git handoff pair{named} -` and paste this code"))
                 );
+            }
+            // As a host name it would go to a name server.
+            Some(word) if word.to_uppercase().contains(CODE_START) => {
+                let fix = format!("git handoff pair --key {} -", shell_word(&self.key));
+                let blocker =
+                    Blocker::new("key-invalid", "a code is read from standard input, never from the command line", fix);
+                return Err(blocker.detail("Take it out of your shell's history too.").into());
             }
             Some("-") => match read_key(&self.key)?.save(self.yes)? {
                 true => Report::done(None, "This machine now has the key."),

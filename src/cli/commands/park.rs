@@ -10,6 +10,9 @@ pub struct Park {
     /// Say what would happen, and change nothing
     #[arg(short = 'n', long)]
     dry_run: bool,
+    /// It asks nothing, but scripts pass this to every command
+    #[arg(short = 'y', long = "yes", hide = true)]
+    _yes: bool,
 }
 
 impl Park {

@@ -13,6 +13,9 @@ pub struct Undo {
     /// Say what would happen, and change nothing
     #[arg(short = 'n', long)]
     dry_run: bool,
+    /// It asks nothing, but scripts pass this to every command
+    #[arg(short = 'y', long = "yes", hide = true)]
+    _yes: bool,
 }
 
 impl Undo {

@@ -6,7 +6,7 @@ use super::{Carrier, Fetched, name_peer};
 use crate::{
     agent::RunOptions,
     base::{
-        blocker::{Blocker, PEER, Stop},
+        blocker::{AGAIN, Blocker, PEER, Stop},
         bytes::Bytes,
         id::Id,
         progress,
@@ -22,6 +22,7 @@ use crate::{
     flow::{
         Options, Person,
         depart::{Outgoing, settle, subject},
+        lanes::LANE_GONE,
         message::{Asker, Cloning, Greeting, Intent, Lack, Open, Refused, Reply, Request, Wanted},
         receive::{Intake, intake},
         report::Report,
@@ -194,6 +195,11 @@ impl<'c> Machine<'c> {
             let mut refused = Refused::Unproven;
             match self.receive_noting(&mut refused) {
                 Ok(Reply::Lack(said)) if lack.is_none() => lack = Some(said),
+                Ok(Reply::Lack(_)) => {
+                    let title = format!("{} lacks commits that the lane builds on", self.destination.name);
+                    let blocker = Blocker::new("history-missing", title, format!("{AGAIN} --full"));
+                    return self.refused(store, outgoing, outgoing.is_first_attempt()).and(Err(blocker.into()));
+                }
                 Ok(Reply::Done(report)) => {
                     if is_recorded {
                         settle(store, capsule.lane, capsule.id, decider, Verdict::Accepted { nonce: capsule.id })?;
@@ -275,6 +281,18 @@ impl<'c> Machine<'c> {
     }
 }
 
+/// Two refusals of a pull are not cleared by a command on the other machine alone.
+fn for_the_puller(mut error: anyhow::Error) -> anyhow::Error {
+    for blocker in error.downcast_mut().into_iter().flat_map(Stop::blockers_mut) {
+        match blocker.code.as_str() {
+            LANE_GONE => blocker.fix = "git handoff release".into(),
+            "lane-fenced" => blocker.fix = format!("({}) && {AGAIN}", blocker.fix),
+            _ => {}
+        }
+    }
+    error
+}
+
 pub fn unexpected<T>(reply: &Reply) -> Result<T> {
     bail!("the other side answered out of turn: {:.80}", format!("{reply:?}"))
 }
@@ -332,7 +350,7 @@ impl Carrier for Machine<'_> {
             .into_iter()
             .filter(|lane| ["here", "preparing"].contains(&lane.state.as_str()));
         let lanes = lanes.filter(|lane| lane.has_work || lane.lane.is_some_and(|id| owed.contains(&id)));
-        Ok(lanes.map(|lane| Wanted { branch: lane.branch, lane: lane.lane, commits_only: false }).collect())
+        Ok(lanes.map(|lane| Wanted { branch: lane.branch, lane: lane.lane, ..Wanted::default() }).collect())
     }
 
     fn fetch(&mut self, store: &mut Store<'_>, site: Site, wanted: &Wanted, options: &Options) -> Result<Fetched> {
@@ -345,7 +363,7 @@ impl Carrier for Machine<'_> {
         let (mut site, limits) = (Some(site), self.limits()?);
         let purpose = if wanted.commits_only { Intent::FastForward } else { Intent::Land };
         loop {
-            let from_source = match self.receive()? {
+            let from_source = match self.receive().map_err(for_the_puller)? {
                 Reply::Offered(report) => self.named(report),
                 Reply::Done(report) => return Ok(Fetched::Nothing(self.named(report))),
                 other => return unexpected(&other),

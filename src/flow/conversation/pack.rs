@@ -91,7 +91,7 @@ impl Outbound {
             } else if *extent == Extent::Newest {
                 packed.left_behind.push(LeftBehind {
                     path: format!("the {} conversation", self.agents.label(&found.agent)).as_str().into(),
-                    reason: format!("a named key takes only the brief; --conversation {} sends it", found.id),
+                    reason: format!("a named key takes only the brief, which quotes its prompts; --conversation none sends nothing of it, and --conversation {} all", found.id),
                 });
             }
         }

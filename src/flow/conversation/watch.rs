@@ -126,7 +126,7 @@ pub fn before_pull(
         Some(branch) => state.lane_of_branch(branch),
         None => state.lane_at(repo, &position::position(repo)?),
     };
-    let wanted = (!all).then(|| Wanted { branch: branch.map(Into::into), lane, commits_only: false });
+    let wanted = (!all).then(|| Wanted { branch: branch.map(Into::into), lane, ..Wanted::default() });
     let mut tell = announce();
     for machine in sandbox::machines(&state, source, lane.filter(|_| !all)) {
         let watch = Watch::Rest { wanted: wanted.clone(), options: Box::new(options.clone()) };

@@ -7,7 +7,7 @@ use crate::{
     base::{blocker::Blocker, durable, text::shell_word},
     flow::message::Lack,
     git::{Oid, Repo, config::Config, tree::Trees},
-    landing::site::parent_of,
+    landing::site::{Site, parent_of},
     sidecar::{content::Contents, payload::Needs, store},
 };
 
@@ -15,12 +15,25 @@ fn missing(repo: &Repo, commits: &[Oid]) -> Vec<Oid> {
     commits.iter().copied().filter(|commit| !repo.has_commit(*commit)).collect()
 }
 
+fn fetch_from_origin(repo: &Repo, commits: &[Oid]) -> Result<()> {
+    let Some(origin) = repo.origin() else { return Ok(()) };
+    let by_id: Vec<String> = missing(repo, commits).into_iter().map(String::from).collect();
+    repo.fetch(&origin, &by_id).or_else(|_| repo.fetch(&origin, &[]))
+}
+
 impl Reception {
     pub(super) fn lack(&self, needs: &Needs) -> Result<Option<Lack>> {
         let mut landmarks = Vec::new();
         for (site, needs) in self.sites.iter().zip(&needs.parts) {
-            let lacking = site.as_ref().filter(|site| !missing(&site.repo, &needs.commits).is_empty());
-            landmarks.push(lacking.map(|site| site.repo.landmarks()).transpose()?);
+            let lacks = |site: &&Site| !missing(&site.repo, &needs.commits).is_empty();
+            if let Some(shallow) = site.as_ref().filter(|site| site.repo.is_shallow()).filter(lacks) {
+                // If origin cannot supply them, the sender does.
+                let _ = fetch_from_origin(&shallow.repo, &needs.commits);
+            }
+            let lacking = site.as_ref().filter(lacks);
+            // A shallow clone has a commit without having what lies under it, so the sender may assume nothing of it.
+            let known = |repo: &Repo| if repo.is_shallow() { Ok(Vec::new()) } else { repo.landmarks() };
+            landmarks.push(lacking.map(|site| known(&site.repo)).transpose()?);
         }
         let has_basis = needs.basis.map(|id| self.has_content_of(id)).transpose()?;
         let is_enough = has_basis != Some(false) && landmarks.iter().all(Option::is_none);
@@ -45,9 +58,8 @@ impl Reception {
             let Some(site) = &self.sites[part] else { continue };
             let (repo, lacks) = (&site.repo, || !missing(&site.repo, &needs.commits).is_empty());
             let mut failure = None;
-            if let Some(origin) = repo.origin().filter(|_| lacks()) {
-                let by_id: Vec<String> = missing(repo, &needs.commits).into_iter().map(String::from).collect();
-                failure = repo.fetch(&origin, &by_id).or_else(|_| repo.fetch(&origin, &[])).err();
+            if repo.origin().is_some() && lacks() {
+                failure = fetch_from_origin(repo, &needs.commits).err();
             } else if let Some(url) =
                 (part > 0 && lacks()).then(|| self.submodule_url(part, all)).transpose()?.flatten()
             {

@@ -75,7 +75,7 @@ impl Reception {
                     path: Some(root.as_path().into()),
                     peer: Some(peer.name.clone()),
                     kept: paths(Action::Keep),
-                    notices: [this.notices.clone(), agents.notices].concat(),
+                    notices: [this.notices.clone(), this.remarks(store, &drafts), agents.notices].concat(),
                     ..Report::of(&this.handoff)
                 };
                 if options.dry_run {

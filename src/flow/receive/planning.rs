@@ -76,6 +76,10 @@ impl Reception {
             let branch = if site.folder.is_empty() { &self.branch } else { &snapshot.position.branch };
             let moves = Moves::towards(site, snapshot, branch.as_deref(), seen_stashes)?;
             plan.blockers.absorb(moves.check_nothing_is_lost(site, &safe))?;
+            if !site.folder.is_empty() && !site.is_fresh {
+                plan.blockers
+                    .absorb(crate::flow::lanes::check_submodule_is_held(&site.repo, &site.survey().position))?;
+            }
             if options.strict && site.folder.is_empty() {
                 self.check_level(site, snapshot, &mut plan.blockers)?;
             }
@@ -104,6 +108,34 @@ impl Reception {
         plan.agents =
             Inbound { top, root, handoff: &self.handoff, base, is_shared, options }.check(&mut plan.blockers)?;
         Ok(plan)
+    }
+
+    /// What a person would not expect of the landing.
+    pub(super) fn remarks(&self, store: &Store<'_>, drafts: &[Draft<'_>]) -> Vec<String> {
+        let mut remarks = Vec::from_iter(
+            self.parked
+                .as_ref()
+                .filter(|(id, _)| !self.records.contains(id))
+                .map(|(id, _)| format!("The stale copy of {} is parked, to make room.", store.state.lanes[id].name())),
+        );
+        let dropped: Vec<Bytes> = drafts.iter().flat_map(Draft::dropped_edits).collect();
+        if !dropped.is_empty() {
+            remarks.push(format!(
+                "The other side no longer has the edits to {}, so they go here too; `git handoff undo` puts them back.",
+                some_of(&dropped)
+            ));
+        }
+        for (site, snapshot) in self.sites.iter().zip(&self.handoff.manifest.snapshots) {
+            let Some(site) = site else { continue };
+            for name in snapshot.filters.iter().filter(|name| !site.repo.has_clean_filter(name)) {
+                remarks.push(format!("The destination lacks the filter {}. Set it up before you add its files there, or they are committed unfiltered.", shell_word(name)));
+            }
+            let seen = self.record(store).map_or(&[][..], |lane| &lane.stashes);
+            if snapshot.stashes.iter().any(|stash| seen.contains(&stash.id)) {
+                remarks.push("A stash that came before is not stored again.".into());
+            }
+        }
+        remarks
     }
 
     /// `--strict`: a lane that exists here is at the incoming commit already.

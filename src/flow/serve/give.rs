@@ -19,6 +19,7 @@ use crate::{
         lanes::Place,
         message::{Asker, Reply, Request, Wanted},
         report::Report,
+        standby::Copied,
     },
     sidecar::{limits::Limits, payload::Payload},
 };
@@ -56,12 +57,18 @@ impl Server<'_, '_> {
             return self.offer(&outgoing, options, asker, &extra);
         }
         let options = &Options { dry_run: options.dry_run || wanted.commits_only, ..options.clone() };
+        let copied = Copied::check(store, std::slice::from_ref(&place))?;
+        if let Some(refusal) = copied.refusal(store, &place).filter(|_| !wanted.commits_only) {
+            return Err(refusal);
+        }
         let peer = Peer { name: asker.name.clone(), address: None };
         let departure = if wanted.commits_only {
             Departure::unrecorded(None, peer)
         } else {
             Departure::begin(store, &place, peer, options)?
         };
+        // Before the offer, since the puller hears nothing after its claim. The next tick replaces a copy that went in vain.
+        extra = copied.withdraw(store, &place, extra);
         let limits = Limits::of(&store.repo.config, false);
         let answer = limits.and_then(|limits| departure.capture(store, &place, options, limits)).and_then(|outgoing| {
             extra.notices.extend(guard::missing_at_source(&place.repo, &outgoing.handoff.capsule, options));
@@ -117,7 +124,7 @@ impl Server<'_, '_> {
             on_offer.map(|capsule| capsule.link()),
         );
         let given = (was_open && lane.tenure.fencing_id() == Some(subject.id)).then(|| {
-            (lane.base, lane.parked) = (Some(subject.id), false);
+            lane.base = Some(subject.id);
             lane.clone()
         });
         store.save()?;

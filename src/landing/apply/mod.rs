@@ -63,8 +63,7 @@ impl<'s> Ready<'s> {
             parts: staged.parts,
         };
         let (folder, mut written) = (Folder::of(top, id), staged.written);
-        std::fs::write(folder.journal(), serde_json::to_vec(&journal)?)
-            .context("cannot write the landing's journal")?;
+        folder.write_journal(&journal).context("cannot write the landing's journal")?;
         written.push(folder.journal());
         std::thread::scope(|scope| {
             let flushing = scope.spawn(|| durable::flush_all(&written));

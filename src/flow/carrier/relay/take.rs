@@ -135,7 +135,7 @@ impl RelayCarrier<'_> {
             .map(|(capsule, _)| capsule)
             .filter(|capsule| capsule.source.clone != own);
         Ok(theirs
-            .map(|capsule| Wanted { branch: capsule.position.branch, lane: Some(capsule.lane), commits_only: false })
+            .map(|capsule| Wanted { branch: capsule.position.branch, lane: Some(capsule.lane), ..Wanted::default() })
             .collect())
     }
 
@@ -212,7 +212,8 @@ impl RelayCarrier<'_> {
         settle(store, capsule.lane, id, Decider::Relay, verdict)?;
         Ok(match verdict {
             Verdict::Refused => {
-                Report::done(branch, format!("Nobody had taken {}, so it is yours again.", capsule.lane_name()))
+                let notice = format!("Nobody had taken {}, so it is yours again.", capsule.lane_name());
+                crate::flow::unpark::put_back(store, capsule.lane, Report::done(branch, notice))?
             }
             Verdict::Accepted { .. } => Report::unchanged(
                 branch,

@@ -221,7 +221,7 @@ impl Carrier for SandboxCarrier<'_> {
                 }
             }
             let branch = store.state.lanes.get(&instance.lane).and_then(|lane| lane.branch.clone());
-            all.insert(0, Wanted { branch, lane: Some(instance.lane), commits_only: false });
+            all.insert(0, Wanted { branch, lane: Some(instance.lane), ..Wanted::default() });
         }
         Ok(all)
     }
