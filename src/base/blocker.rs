@@ -7,6 +7,9 @@ use super::bytes::Bytes;
 /// In a fix, stands for the command that the user typed, which only the command line knows.
 pub const AGAIN: &str = "{again}";
 
+/// Begins a fix that is the same command, with the `host:path` that follows in place of its bare host.
+pub const AGAIN_AT: &str = "{again at}";
+
 /// In a fix, stands for the other machine as the user named it.
 pub const PEER: &str = "{peer}";
 

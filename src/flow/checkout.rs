@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     base::{
-        blocker::{AGAIN, Blocker, PEER},
+        blocker::{AGAIN, AGAIN_AT, Blocker, PEER},
         bytes::Bytes,
         durable, progress,
         text::{shell_word, size},
@@ -88,11 +88,7 @@ pub(super) fn find(open: &Open) -> Result<Found> {
         1 => Ok(Found::Checkout(Box::new(found.remove(0)))),
         _ => {
             let paths: Vec<Bytes> = found.iter().map(|repo| repo.root.as_path().into()).collect();
-            let first = format!("{PEER}:{}", shell_word(&paths[0]));
-            let fix = match open.expect_offer {
-                true => format!("git handoff push {first}"),
-                false => format!("{AGAIN} # with {first} in place of {PEER}"),
-            };
+            let fix = format!("{AGAIN_AT}{PEER}:{}", shell_word(&paths[0]));
             let lines: Vec<String> = paths.iter().map(Bytes::to_string).collect();
             Err(Blocker::new("repository-ambiguous", "that machine has several checkouts of this repository", fix)
                 .detail(lines.join("\n"))

@@ -54,7 +54,15 @@ pub fn fast_forward(repo: &Repo, source: Option<Destination>, options: &Options)
                 format!("git push -u {} HEAD", shell_word(repo.origin().unwrap_or("origin".into()))),
             )
         };
-        advance(&mut session.store, &Place::of(repo)?, target.ok_or_else(|| anyhow::Error::from(missing()))?, options)
+        let (place, target) = (Place::of(repo)?, target.ok_or_else(|| anyhow::Error::from(missing()))?);
+        let ahead = place.position.tip.filter(|tip| *tip != target && options.expect.is_none());
+        if ahead.map(|tip| repo.is_reached(target, &[tip])).transpose()? == Some(true) {
+            return Ok(Report::unchanged(
+                place.position.branch,
+                format!("{branch} is ahead of {name}, and has all of it."),
+            ));
+        }
+        advance(&mut session.store, &place, target, options)
     };
     let Some(source) = source else {
         let upstream = position::upstream(repo, Some(&branch))?;

@@ -52,7 +52,7 @@ fixes! {
         "git handoff push desk", "fix; grep edit $world/desk/a/b.txt";
     several_checkouts_to_pull_from: "repository-ambiguous",
         "git checkout -q .; cd $world/desk; mv src/app a; git clone -q $origin b; echo there >a/c.txt",
-        "git handoff pull desk", r#"place=${FIX#*with }; git handoff pull ${place%% *}; grep there c.txt"#;
+        "git handoff pull desk", "fix; grep there c.txt";
     branch_name_not_utf8: "unsupported-repository", r#"git checkout -qb "$(printf 'caf\351')""#,
         "git handoff push desk", "fix; again";
     no_scheduler: "no-scheduler",
@@ -101,7 +101,7 @@ fixes! {
     ff_and_dirty: "lane-dirty", "desk 'git commit -q --allow-empty -m new; git push -q'", "git handoff ff", "fix; again";
     ff_and_detached: "not-fast-forward", "git switch -q --detach", "git handoff ff", "fix; again";
     ff_and_diverged: "not-fast-forward", "git commit -qam edit; desk 'git commit -q --allow-empty -m new; git push -q'",
-        "git handoff ff", "fix; git push -q; again";
+        "git handoff ff", "fix; again";
     ff_and_unpublished: "not-published", "git switch -qc topic", "git handoff ff", "fix; again";
     unexpected_commit: "unexpected-commit", "git checkout -q .; desk 'echo new >c.txt; git commit -qam new; git push -q'",
         "git handoff ff --expect $(git rev-parse HEAD)", "fix; grep new c.txt";

@@ -245,11 +245,17 @@ fn a_conversation_is_copied_when_it_grows_even_on_a_shared_lane() {
 fn a_pull_from_the_machine_heeds_its_standby_copy() {
     let World { laptop, desk, .. } = &copied();
     desk.handoff("pull origin --yes").done();
-    desk.new_clone("spare").handoff("pull $laptop").blocked("lane-fenced");
+    own_clone(desk).handoff("pull $laptop").blocked("lane-fenced");
     assert_holder(desk, laptop);
 
     let World { laptop, desk, .. } = &copied();
-    desk.new_clone("spare").handoff("pull $laptop").done();
+    own_clone(desk).handoff("pull $laptop").done();
     desk.handoff("pull origin --yes").unchanged();
     assert!(!laptop.can_commit());
+}
+
+fn own_clone(desk: &Machine) -> Machine {
+    let spare = desk.new_clone("spare");
+    desk.share_key_with(&spare);
+    spare
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{Outcome, Ui, say};
 use crate::base::{
-    blocker::{AGAIN, PEER, Stop},
+    blocker::{AGAIN, AGAIN_AT, PEER, Stop},
     interrupt,
     text::{count, printable},
 };
@@ -24,6 +24,12 @@ impl Ui {
             stop => stop,
         };
         for blocker in stop.blockers_mut() {
+            if let Some(place) = blocker.fix.strip_prefix(AGAIN_AT) {
+                let mut words: Vec<&str> = self.again.split(' ').collect();
+                let typed = words.iter().rposition(|word| Some(*word) == place.split(':').next());
+                words.splice(typed.map_or(words.len()..words.len(), |at| at..at + 1), [place]);
+                blocker.fix = words.join(" ");
+            }
             blocker.fix = blocker.fix.replace(PEER, "<where>").replace(AGAIN, &self.again);
         }
         Stopped(stop)
