@@ -61,9 +61,11 @@ pub fn search(lab: &Lab) {
     index.execute_batch(schema).unwrap();
     let (count, mut newest) = (lab.options.scaled(5_000), String::new());
     for n in (0..count).rev() {
-        let (id, elsewhere) = (uuid(), laptop.home.join(format!("src/project{}", n % PROJECTS)));
+        let elsewhere = laptop.home.join(format!("src/project{}", n % PROJECTS));
         let folder = if n % PROJECTS == 0 { &laptop.folder } else { &elsewhere };
         let used = clock::now() - 60 * (n as u64 + 1);
+        // Version 7, as Codex makes them: the time comes first.
+        let id = format!("{:08x}-{:04x}-7{}", (used * 1000) >> 16, (used * 1000) & 0xffff, &uuid()[15..]);
         let transcript = claude_file(laptop, folder, &id);
         write(&transcript, &claude_turns(folder, 8_000));
         let time = std::time::UNIX_EPOCH + std::time::Duration::from_secs(used);

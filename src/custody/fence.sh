@@ -60,6 +60,13 @@ else
 	} 2>/dev/null
 fi
 
+handoff_own=$handoff_own_hooks/$handoff_hook
+# A commit runs this hook up to seven times, so the shell is spared reading the rest where it can be.
+case $handoff_hook:${1-} in
+*:prepared) ;;
+reference-transaction:*) [ -x "$handoff_own" ] || exit 0 ;;
+esac
+
 handoff_refuse() {
 	handoff_age=$(($(date +%s) - handoff_time))
 	handoff_ago='just now'
@@ -134,7 +141,6 @@ handoff_guard_update() {
 	esac
 }
 
-handoff_own=$handoff_own_hooks/$handoff_hook
 case $handoff_hook:${1-} in
 reference-transaction:prepared)
 	if [ -x "$handoff_own" ]; then

@@ -99,6 +99,9 @@ pub struct FileStep {
     pub slot: usize,
     /// What the plan saw there. It is put aside, never deleted.
     pub found: Option<Stamp>,
+    /// The bytes that were found are also in a commit or a sidecar.
+    #[serde(default)]
+    pub is_also_stored: bool,
     pub after: Option<Version>,
     /// Where the new file waits, from `.git/handoff/landings`, if not in `new`.
     pub source: Option<Bytes>,

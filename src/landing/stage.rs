@@ -8,7 +8,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use super::{
     draft::Draft,
     journal::{self, Change, FileStep, Folder, Part, Step},
-    plan::{Action, Version},
+    plan::{Action, Found, Row, Version},
     view::Supply,
     writer::Writer,
 };
@@ -120,6 +120,7 @@ fn steps(top: &Repo, draft: &Draft<'_>, slots: &mut std::ops::RangeFrom<usize>) 
         let file = (takes_file && !is_skipped).then(|| FileStep {
             slot: slots.next().unwrap_or_default(),
             found: detail.stat.as_ref().map(Stamp::of),
+            is_also_stored: is_also_stored(&draft.site.repo, row),
             after: row.incoming.file,
             source: match &detail.incoming.supply {
                 Supply::Saved(path) => Some(relative(&journal::landings(top), path).as_path().into()),
@@ -139,6 +140,12 @@ fn steps(top: &Repo, draft: &Draft<'_>, slots: &mut std::ops::RangeFrom<usize>) 
         ));
     }
     Ok(steps)
+}
+
+fn is_also_stored(repo: &Repo, row: &Row) -> bool {
+    let Found::File { raw, added, .. } = row.found else { return false };
+    raw.or(added)
+        .is_some_and(|id| row.known().any(|side| side.file.is_some_and(|file| file.item.id == id)) && repo.has(id))
 }
 
 /// Cone patterns are gitignore patterns too, in which a match means "checked out".

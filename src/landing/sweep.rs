@@ -15,6 +15,9 @@ use crate::{
 /// Keeps the commits and staged blobs that a landing replaced.
 pub const UNDO: &str = "refs/handoff/undo/";
 
+/// How many landings in a row `undo` can take back.
+const UNDO_DEPTH: usize = 10;
+
 fn needed_by_lanes<'a>(store: &'a Store<'_>) -> impl Iterator<Item = Id> + 'a {
     store.state.lanes.values().flat_map(Lane::snapshots)
 }
@@ -46,6 +49,7 @@ pub fn sweep(store: &mut Store<'_>) -> Result<()> {
         store.state.landings.retain(|past| past.time >= expiry);
         store.save()?;
     }
+    thin(store)?;
     let name = |path: &std::path::Path| path.file_name().and_then(|name| name.to_str()?.parse::<Id>().ok());
     let live: BTreeSet<Id> = store.state.landings.iter().map(|past| past.journal).chain(store.state.landing).collect();
     for path in durable::list(&journal::landings(store.repo))? {
@@ -68,4 +72,28 @@ pub fn sweep(store: &mut Store<'_>) -> Result<()> {
     private
         .chain(durable::list(&store.repo.handoff_dir())?.into_iter().filter(is_temporary))
         .try_for_each(|path| durable::remove(&path))
+}
+
+/// Of a landing that lies too far back to be undone, only what Git's objects lack is kept as files.
+fn thin(store: &mut Store<'_>) -> Result<()> {
+    let mut undoable = store.state.landings.iter_mut().rev().filter(|past| past.can_undo);
+    let Some(past) = undoable.nth(UNDO_DEPTH) else { return Ok(()) };
+    past.can_undo = false;
+    let folder = Folder::of(store.repo, past.journal);
+    store.save()?;
+    for step in folder.read_journal()?.parts.iter().flat_map(|part| &part.steps) {
+        let Some((file, stamp)) =
+            step.file.as_ref().filter(|file| file.is_also_stored).and_then(|file| Some((file, file.found?)))
+        else {
+            continue;
+        };
+        let saved = folder.replaced_file(file.slot, &step.path);
+        if saved.symlink_metadata().is_ok_and(|found| !found.is_dir() && stamp.describes(&found)) {
+            durable::remove(&saved)?;
+        }
+    }
+    let is_spare = |path: &std::path::PathBuf| {
+        *path == folder.journal() || path.read_dir().is_ok_and(|mut inside| inside.next().is_none())
+    };
+    if durable::list(&folder.0)?.iter().all(is_spare) { durable::remove(&folder.0) } else { Ok(()) }
 }

@@ -181,3 +181,17 @@ fn the_fix_for_a_lane_that_went_further_brings_it_home() {
     laptop.handoff("pull").run_fix("lane-fenced");
     assert_holder(&laptop, &spare);
 }
+
+#[test]
+fn old_landings_keep_as_files_only_what_git_lacks() {
+    let World { laptop, desk, .. } = handed();
+    laptop.sh("echo precious >notes");
+    desk.sh("echo other >notes");
+    laptop.handoff("pull --theirs").done();
+    for round in 0..13 {
+        laptop.sh(&format!("echo out{round} >notes; git handoff push; echo back >$desk/notes; git handoff pull"));
+    }
+    assert_eq!(laptop.sh("ls .git/handoff/landings | wc -l").trim(), "11");
+    laptop.sh("grep -rq precious .git/handoff/landings");
+    laptop.sh("git for-each-ref --format='%(refname):files/notes' refs/handoff/snapshots | git cat-file --batch | grep -x out0");
+}
