@@ -42,7 +42,11 @@ impl Repo {
     /// Submodules are not entered, and show only when staged or at another commit.
     pub fn status(&self, untracked: Untracked) -> Result<Status> {
         let asked = self.git().args(["status", "--porcelain=v2", "-z", "--no-renames", "--ignore-submodules=dirty"]);
-        let output = asked.arg(if untracked == Untracked::List { "-uall" } else { "-uno" }).output()?;
+        let child = asked.arg(if untracked == Untracked::List { "-uall" } else { "-uno" }).spawn()?;
+        // Git scans on up to twenty threads, which would starve the login that runs beside it.
+        let own = rustix::process::getpriority_process(None).unwrap_or(0);
+        let _ = rustix::process::setpriority_process(Some(rustix::process::Pid::from_child(&child)), own + 10);
+        let output = child.wait_with_output()?;
         let complaints =
             output.stderr.lines().filter_map(|line| line.strip_prefix(b"warning: could not open directory '"));
         let unreadable = complaints.filter_map(|rest| Some(rest.rsplit_once_str("': ")?.0.into())).collect();

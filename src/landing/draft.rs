@@ -10,7 +10,7 @@ use bstr::ByteSlice;
 
 use super::{
     journal::Moves,
-    observe::{Detail, Goal, observe},
+    observe::{Detail, Goal, observe, observe_paths},
     plan::{Action, Decision, Resolution, Row, plan},
     site::Site,
 };
@@ -64,11 +64,27 @@ impl<'s> Draft<'s> {
     /// The paths with changes that no snapshot accounts for, from the top of the lane.
     pub fn dirty_paths(&self) -> impl Iterator<Item = Bytes> {
         // What the user has told Git to overlook is never a suspect.
-        let changed = &self.site.survey().suspects;
+        let is_suspect = |path| self.site.survey().staged.contains(path) || self.site.survey().touched().contains(path);
         self.rows
             .iter()
-            .filter(move |row| changed.contains(&row.path) && row.is_dirty())
+            .filter(move |row| is_suspect(&row.path) && row.is_dirty())
             .map(|row| self.site.folder.join(&row.path))
+    }
+
+    /// Every path whose edits stay, those that the plan had no need to look at included.
+    pub fn kept(&self) -> Result<Vec<Bytes>> {
+        let is_unplanned = |path: &&Bytes| self.rows.binary_search_by(|row| row.path.cmp(path)).is_err();
+        let others: BTreeSet<Bytes> = self.site.survey().touched().iter().filter(is_unplanned).cloned().collect();
+        let rows = if others.is_empty() {
+            Vec::new()
+        } else {
+            observe_paths(self.site, &self.goal, &BTreeSet::new(), others)?.0
+        };
+        let edited = rows
+            .iter()
+            .filter(|row| is_unplanned(&&row.path) && row.is_dirty())
+            .map(|row| self.site.folder.join(&row.path));
+        Ok(self.paths_with(Action::Keep).chain(edited).collect::<BTreeSet<_>>().into_iter().collect())
     }
 
     /// The files whose uncommitted edits, which left from here, come back neither edited nor committed.

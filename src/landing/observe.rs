@@ -44,9 +44,26 @@ pub fn observe(site: &Site, goal: &Goal, vacated: &BTreeSet<PathBuf>) -> Result<
     let mut paths: BTreeSet<Bytes> = goal.incoming.listed.keys().cloned().collect();
     if !goal.incoming.is_partial {
         paths.extend(trees.changes(head, goal.incoming.tree)?.into_iter().map(|(path, _)| path));
-        paths.extend(survey.suspects.iter().chain(&goal.incoming.deleted).cloned());
+        paths.extend(survey.staged.iter().chain(&goal.incoming.deleted).cloned());
+        match &goal.base {
+            // An edit to any other path is kept whatever it is.
+            Some(base) => paths.extend(trees.changes(head, base.tree)?.into_iter().map(|(path, _)| path)),
+            None => paths.extend(survey.touched().iter().cloned()),
+        }
         paths.extend(goal.base.iter().chain(&goal.stale).flat_map(|view| view.listed.keys().cloned()));
     }
+    observe_paths(site, goal, vacated, paths)
+}
+
+pub fn observe_paths(
+    site: &Site,
+    goal: &Goal,
+    vacated: &BTreeSet<PathBuf>,
+    mut paths: BTreeSet<Bytes>,
+) -> Result<(Vec<Row>, Vec<Detail>)> {
+    let (repo, survey) = (&site.repo, site.survey());
+    let trees = Trees::new(repo);
+    let head = trees.of_commit(survey.position.commit())?;
     let parked: BTreeSet<&Bytes> = goal.stale.iter().flat_map(View::untracked).collect();
     let mut observer = Observer {
         site,

@@ -1,6 +1,11 @@
 //! One repository that a landing changes, as it was found: the lane's own, or a submodule's.
 
-use std::{collections::BTreeSet, path::PathBuf, thread::JoinHandle};
+use std::{
+    collections::BTreeSet,
+    path::PathBuf,
+    sync::{Arc, LazyLock},
+    thread::JoinHandle,
+};
 
 use anyhow::{Result, anyhow};
 
@@ -33,20 +38,36 @@ enum Surveying {
 pub struct Survey {
     pub position: Position,
     pub operation: Operation,
-    pub index: Index,
-    /// The tracked paths that may differ from HEAD. The plan looks at these, and at the few untracked ones that matter.
-    pub suspects: BTreeSet<Bytes>,
+    pub index: Arc<Index>,
+    pub staged: BTreeSet<Bytes>,
+    /// Found in the background, since a landing that has a base needs them only to name them.
+    touched: LazyLock<BTreeSet<Bytes>, Box<dyn FnOnce() -> BTreeSet<Bytes> + Send>>,
 }
 
 impl Survey {
     fn take(repo: &Repo, is_fresh: bool) -> Result<Self> {
         if is_fresh {
-            let (position, operation, suspects) = Default::default();
-            return Ok(Self { position, operation, index: repo.empty_index(), suspects });
+            let (position, operation, staged) = Default::default();
+            let touched = LazyLock::new(Box::new(BTreeSet::new) as _);
+            return Ok(Self { position, operation, index: repo.empty_index().into(), staged, touched });
         }
-        let (position, index) = (position::position(repo)?, repo.read_index()?);
-        let suspects = index.suspects(repo, Trees::new(repo).of_commit(position.commit())?)?;
-        Ok(Self { position, operation: position::raw_operation(repo)?, index, suspects })
+        let (position, index) = (position::position(repo)?, Arc::new(repo.read_index()?));
+        let (root, shared) = (std::fs::File::open(&repo.root)?.into(), index.clone());
+        let scan = std::thread::spawn(move || shared.touched_paths(&root));
+        let wait = move || scan.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).into_iter().collect();
+        let staged = index.staged_paths(repo, Trees::new(repo).of_commit(position.commit())?)?;
+        Ok(Self {
+            position,
+            operation: position::raw_operation(repo)?,
+            index,
+            staged,
+            touched: LazyLock::new(Box::new(wait)),
+        })
+    }
+
+    /// The tracked files that may differ from the index.
+    pub fn touched(&self) -> &BTreeSet<Bytes> {
+        &self.touched
     }
 
     /// Whether the index and HEAD are still as they were found.

@@ -48,6 +48,7 @@ pub enum Supply {
     Checkout,
     Content {
         locator: Locator,
+        size: u64,
         to_crlf: Option<bool>,
     },
     /// A file that an earlier landing put aside.
@@ -128,6 +129,7 @@ fn carried(contents: Contents<'_>, entry: &Entry, file: &CarriedFile, from: Line
         side: Side { index: entry.index.clone(), file: version },
         supply: Supply::Content {
             locator: file.locator(),
+            size: file.content.size,
             to_crlf: (id != file.content.blob).then(|| ours.writes_crlf(file.text)),
         },
         private: file.private,

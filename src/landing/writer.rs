@@ -35,6 +35,7 @@ struct Plain {
     mode: Mode,
     owner_only: bool,
     locator: Locator,
+    is_large: bool,
     to_crlf: Option<bool>,
 }
 
@@ -56,13 +57,14 @@ impl<'a> Writer<'a> {
     pub fn add(&mut self, path: &Bytes, listed: &Listed, to: PathBuf) -> Result<()> {
         let Some(Version { item, .. }) = listed.side.file else { return Ok(fs::write(to, "")?) };
         match listed.supply {
-            Supply::Content { locator, to_crlf } => {
+            Supply::Content { locator, size, to_crlf } => {
                 self.plain.push(Plain {
                     path: path.clone(),
                     to,
                     mode: item.mode,
                     owner_only: listed.owner_only,
                     locator,
+                    is_large: size > 8 << 20,
                     to_crlf,
                 });
             }
@@ -73,7 +75,9 @@ impl<'a> Writer<'a> {
 
     pub fn write_all(&mut self) -> Result<()> {
         self.check_out()?;
-        let (plain, contents) = (std::mem::take(&mut self.plain), self.contents);
+        let (mut plain, contents) = (std::mem::take(&mut self.plain), self.contents);
+        // A large file goes to the disk while the small ones are still being written.
+        plain.sort_by_key(|file| !file.is_large);
         // More would wait for each other on the folder, and each may hold a blob in memory.
         let threads = plain.len().div_ceil(8).min(3);
         durable::on_threads(&plain, threads, |file| {
@@ -81,7 +85,10 @@ impl<'a> Writer<'a> {
         })
     }
 
-    fn create(contents: Contents<'_>, &Plain { ref to, mode, owner_only, locator, to_crlf, .. }: &Plain) -> Result<()> {
+    fn create(
+        contents: Contents<'_>,
+        &Plain { ref to, mode, owner_only, locator, is_large, to_crlf, .. }: &Plain,
+    ) -> Result<()> {
         interrupt::check()?;
         let mut source = contents.open(locator)?;
         if mode == Mode::Symlink && Worktree::new(contents.repo).has_symlinks {
@@ -98,7 +105,11 @@ impl<'a> Writer<'a> {
             Some(to_crlf) => line_ends::convert(source, to_crlf, &mut file)?,
             None => progress::bytes(io::copy(&mut source, &mut file)? as usize),
         }
-        Ok(file.flush()?)
+        file.flush()?;
+        if is_large {
+            file.get_ref().sync_data()?;
+        }
+        Ok(())
     }
 
     /// The attribute files that the worktree will have, and whether those that it has now will do.
@@ -146,6 +157,7 @@ impl<'a> Writer<'a> {
                     mode: item.mode,
                     owner_only: false,
                     locator: Locator::Blob(item.id),
+                    is_large: false,
                     to_crlf: None,
                 });
             }

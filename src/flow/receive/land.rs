@@ -23,6 +23,7 @@ use crate::{
     flow::{Options, Person, conversation::sequel, depart::subject, report::Report},
     landing::{
         apply::{Ready, Terms},
+        draft::Draft,
         journal::Purpose,
         plan::Action,
         stage::stage,
@@ -36,6 +37,11 @@ pub enum Gate<'a> {
     Own(&'a mut dyn FnMut() -> Result<()>),
     /// The source or a relay. `ask` gets the nonce, and whether this is the first attempt.
     Claim { claim: Claim, nonce: Id, ask: &'a mut dyn FnMut(&mut Store<'_>, Id, bool) -> Result<Verdict> },
+}
+
+/// A file that cannot be looked at goes unnamed, since the landing has not touched it.
+fn kept(drafts: &[Draft<'_>]) -> Vec<Bytes> {
+    drafts.iter().flat_map(|draft| draft.kept().unwrap_or_else(|_| draft.paths_with(Action::Keep).collect())).collect()
 }
 
 impl Reception {
@@ -74,7 +80,7 @@ impl Reception {
                     branch: this.branch.clone(),
                     path: Some(root.as_path().into()),
                     peer: Some(peer.name.clone()),
-                    kept: paths(Action::Keep),
+                    kept: if options.dry_run { kept(&drafts) } else { Vec::new() },
                     notices: [this.notices.clone(), this.remarks(store, &drafts), agents.notices].concat(),
                     ..Report::of(&this.handoff)
                 };
@@ -109,6 +115,7 @@ impl Reception {
         made.keep();
         store.save()?;
         report.surprises = ready.apply(store)?;
+        report.kept = kept(&drafts);
         if is_owed {
             sequel::follow_landing(store, capsule.id, &mut report);
         }

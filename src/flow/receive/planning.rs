@@ -182,7 +182,7 @@ fn check_idle(draft: &Draft<'_>, earlier: Option<&Snapshot>, has_base: bool, is_
                 .detail("Finish it there, or give it up."),
         );
     }
-    let dirty: Vec<Bytes> = draft.dirty_paths().filter(|_| !has_base).collect();
+    let dirty: Vec<Bytes> = if has_base { Vec::new() } else { draft.dirty_paths().collect() };
     if !dirty.is_empty() {
         blockers.add(
             Blocker::new("lane-dirty", format!("{root} has changes of its own"), format!("{git} stash"))

@@ -268,8 +268,19 @@ impl Index {
             entry.flags.set(Flags::ASSUME_VALID, edit.hiding.assume_unchanged);
             entry.flags.set(Flags::SKIP_WORKTREE | Flags::EXTENDED, edit.hiding.skip_worktree);
         }
-        let mut file = durable::temporary(&repo.git_dir, 0o666)?;
-        file.write_all(&encode(repo, &new)?).context("cannot write the index")?;
+        let file = durable::temporary(&repo.git_dir, 0o666)?;
+        let body = body(&new)?;
+        let write = |mut file: &std::fs::File| {
+            // A large index goes to the disk while it is hashed.
+            let sum = std::thread::scope(|scope| {
+                let hashing = (body.len() > 1 << 20).then(|| scope.spawn(|| checksum(repo, &body)));
+                file.write_all(&body)?;
+                let Some(hashing) = hashing else { return Ok(checksum(repo, &body)) };
+                file.sync_data().map(|()| durable::joined(hashing))
+            })?;
+            file.write_all(sum.0.as_bytes())
+        };
+        write(file.as_file()).context("cannot write the index")?;
         Ok(NewIndex { file, path: self.path.clone(), was_version_4: self.state.version() == gix::index::Version::V4 })
     }
 }
@@ -301,13 +312,21 @@ pub(super) fn state_of<'a>(repo: &Repo, entries: impl IntoIterator<Item = (&'a B
 }
 
 pub(super) fn encode(repo: &Repo, state: &State) -> Result<Vec<u8>> {
+    let body = body(state)?;
+    Ok([&body, checksum(repo, &body).0.as_bytes()].concat())
+}
+
+fn body(state: &State) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(state.entries().len() * 80 + state.path_backing().len());
     let extensions = gix::index::write::Extensions::AllUnconditionally;
     state.write_to(&mut bytes, gix::index::write::Options { extensions, skip_hash: true })?;
-    let mut hasher = Hasher::new(repo.hash_kind());
-    hasher.update(&bytes);
-    bytes.extend(hasher.finish().0.as_bytes());
     Ok(bytes)
+}
+
+fn checksum(repo: &Repo, body: &[u8]) -> Oid {
+    let mut hasher = Hasher::new(repo.hash_kind());
+    hasher.update(body);
+    hasher.finish()
 }
 
 fn push(state: &mut State, path: &Bytes, item: Item, flags: Flags) {

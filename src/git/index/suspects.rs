@@ -24,20 +24,23 @@ use crate::{
 const SHARE: usize = 4000;
 
 impl Index {
-    /// Every path that is staged against the tree `head`, or whose stat data do not vouch for it.
-    pub fn suspects(&self, repo: &Repo, head: Option<Oid>) -> Result<BTreeSet<Bytes>> {
+    /// Every path that is staged against the tree `head`.
+    pub fn staged_paths(&self, repo: &Repo, head: Option<Oid>) -> Result<BTreeSet<Bytes>> {
+        let (mut found, entries) = (BTreeSet::new(), self.state.entries());
+        self.staged(&mut Trees::new(repo), head, entries, &Bytes::default(), self.state.tree(), &mut found)?;
+        Ok(found)
+    }
+
+    /// Every path in the folder `root` whose stat data do not vouch for it.
+    pub fn touched_paths(&self, root: &OwnedFd) -> Vec<Bytes> {
         let entries = self.state.entries();
-        let root = rustix::fs::open(&repo.root, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
         let threads =
             if entries.len() > SHARE { std::thread::available_parallelism().map_or(1, usize::from) } else { 1 };
         let mut shares = entries.chunks(entries.len().div_ceil(threads).max(SHARE));
         std::thread::scope(|scope| {
             let own = shares.next().unwrap_or_default();
-            let others: Vec<_> = shares.map(|share| scope.spawn(|| self.touched(&root, share))).collect();
-            let mut found = BTreeSet::from_iter(self.touched(&root, own));
-            self.staged(&mut Trees::new(repo), head, entries, &Bytes::default(), self.state.tree(), &mut found)?;
-            found.extend(others.into_iter().flat_map(durable::joined));
-            Ok(found)
+            let others: Vec<_> = shares.map(|share| scope.spawn(|| self.touched(root, share))).collect();
+            self.touched(root, own).into_iter().chain(others.into_iter().flat_map(durable::joined)).collect()
         })
     }
 

@@ -174,7 +174,7 @@ fn roll_forward(
     for part in &journal.parts {
         let reopened;
         let (repo, index, lock) = match held.next() {
-            Some((site, lock)) => (&site.repo, Some(&site.survey().index).filter(|index| index.is_current()), lock),
+            Some((site, lock)) => (&site.repo, Some(&*site.survey().index).filter(|index| index.is_current()), lock),
             None => {
                 reopened = part.open(top)?;
                 (&reopened, None, reopened.lock_index()?)
