@@ -12,12 +12,9 @@ use super::{
 use crate::{
     base::{
         blocker::{AGAIN, Blocker, Blockers},
-        bytes::Bytes,
         clock,
         id::Id,
-        progress,
-        text::{shell_word, some_of},
-        user,
+        progress, user,
     },
     custody::{
         lane::{Lane, Peer, SubmoduleSite},
@@ -150,7 +147,7 @@ impl Departure {
             blockers.absorb(limits.check_paths(scanned.path_count() + packed.attached.len()))?;
             blockers.absorb(limits.check_sizes([scanned.sizes(), packed.sizes()].concat()))?;
             if options.strict {
-                check_published(top, &scanned.parts[0].snapshot, scanned, &mut blockers)?;
+                super::strict::check_published(top, &scanned.parts[0].snapshot, scanned, &mut blockers)?;
             }
         }
         blockers.check()?;
@@ -206,52 +203,6 @@ fn source(top: &Repo, clone: Id) -> Source {
         user: name,
         path: user::under_home(&top.root).unwrap_or(&top.root).into(),
     }
-}
-
-/// `--strict`: the lane is clean, and equal to its upstream as the remote has it now.
-fn check_published(top: &Repo, snapshot: &Snapshot, scan: &Scan, blockers: &mut Blockers) -> Result<()> {
-    if scan.path_count() > 0 || scan.tally.operation.is_some() {
-        let paths: Vec<Bytes> = scan
-            .parts
-            .iter()
-            .flat_map(|part| part.snapshot.entries.iter().map(|entry| part.snapshot.path().join(&entry.path)))
-            .collect();
-        blockers.add(
-            Blocker::new("lane-dirty", "--strict needs a clean lane", "git stash --include-untracked")
-                .detail(some_of(&paths)),
-        );
-    }
-    let remote = snapshot
-        .upstream
-        .as_ref()
-        .map(|upstream| upstream.remote.clone())
-        .or_else(|| top.origin())
-        .unwrap_or("origin".into());
-    let refspec = match (&snapshot.position.branch, &snapshot.upstream) {
-        (Some(branch), Some(upstream)) if upstream.merge != crate::git::refs::branch_ref(branch) => {
-            format!("HEAD:{}", upstream.merge)
-        }
-        _ => "HEAD".into(),
-    };
-    let publish = format!("git push -u {} {}", shell_word(&remote), shell_word(refspec));
-    let theirs = snapshot
-        .upstream
-        .as_ref()
-        .map(|upstream| top.fetch_branch(&upstream.remote, &upstream.merge))
-        .transpose()?
-        .flatten();
-    match (snapshot.position.tip, theirs) {
-        (Some(ours), Some(theirs)) if ours == theirs => {}
-        (Some(ours), Some(theirs)) if top.is_reached(ours, &[theirs])? => {
-            blockers.add(Blocker::new(
-                "lane-behind",
-                "--strict needs the lane at its upstream, and it is behind",
-                "git handoff ff",
-            ));
-        }
-        _ => blockers.add(Blocker::new("not-published", "--strict needs the lane's commits on its upstream", publish)),
-    }
-    Ok(())
 }
 
 impl Outgoing {

@@ -25,6 +25,7 @@ pub mod serve;
 pub mod session;
 mod standby;
 pub mod status;
+mod strict;
 pub mod undo;
 mod unpark;
 

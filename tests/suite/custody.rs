@@ -169,3 +169,17 @@ fn a_lane_comes_home_after_the_other_side_moved_to_a_new_branch() {
     assert_eq!(laptop.git("rev-parse HEAD"), desk.git("rev-parse main"));
     assert!(laptop.can_commit() && desk.can_commit_on("next") && !desk.can_commit_on("main"));
 }
+
+#[test]
+fn a_push_reaches_the_new_clone_at_a_known_address() {
+    let World { laptop, desk, .. } = World::new();
+    laptop.sh("git handoff push $desk; git handoff pull; echo x >>a.txt");
+    desk.clone_again("");
+    laptop.handoff("push $desk").done();
+    assert_eq!(desk.view(), laptop.view());
+    assert_holder(&desk, &laptop);
+
+    laptop.sh("git handoff pull; rm -rf $desk");
+    laptop.handoff("push $desk").blocked("repository-missing");
+    assert!(laptop.can_commit());
+}
