@@ -114,6 +114,10 @@ pub fn transcript(lab: &Lab) {
         append(&there, &claude_turns(&desk.folder, 100 << 10));
         round.time("returning with 100 KiB more", laptop, "git handoff pull desk");
         assert_same();
+        append(&here, &claude_turns(&laptop.folder, 100 << 10));
+        append(&there, "{\"type\":\"last-prompt\"}\n");
+        round.time("going again, over a closing record", laptop, "git handoff push desk");
+        assert_same();
         round.time("(rsync of it, going)", laptop, r#"rsync --archive ~/.claude/projects desk:.claude/copy"#);
     });
 }

@@ -91,6 +91,12 @@ pub trait Agent: Sync {
         records::each(transcript, visit)
     }
 
+    /// Words that are in each record that a summary needs however old it is: a title, a plan, a todo. `None` for a
+    /// transcript that is not JSON lines, and so can only be read from its start to its end.
+    fn lasting_marks(&self) -> Option<&[&str]> {
+        None
+    }
+
     /// What identifies each turn in a record. Nothing, for the bookkeeping that merely opening a conversation adds.
     fn turns(&self, record: &Value) -> Vec<String>;
     fn summarise(&self, record: &Value, summary: &mut Summary);

@@ -16,9 +16,10 @@ use super::{
     conversation::{entries, file_name, is_id, is_uuid, newest_first},
     guard::Hook,
     launch::{Level, Turn, option},
-    placement::{Incoming, Relation, Step, Unsafe, beneath, foreign},
+    placement::{Incoming, Step, Unsafe, beneath, foreign},
     process,
     records::{self, Fields},
+    relation::Relation,
     summary::{Summary, note_path},
     supervisor::Report,
 };
@@ -162,6 +163,10 @@ impl Agent for Claude {
     fn is_caller(&self, site: &Site, id: &str) -> bool {
         let variable = |name| site.environment.get(name);
         variable("CLAUDECODE").is_some() && variable("CLAUDE_CODE_SESSION_ID").is_none_or(|caller| caller == id)
+    }
+
+    fn lasting_marks(&self) -> Option<&[&str]> {
+        Some(&["planFilePath", "customTitle", "aiTitle", "TodoWrite", "TaskCreate", "TaskUpdate"])
     }
 
     fn turns(&self, record: &Value) -> Vec<String> {

@@ -38,8 +38,10 @@ impl Agents {
                     blockers.add(blocker.detail("Rename one, and give --with its new name."));
                 }
                 None => {
-                    let fix = format!("ls {}", shell_word(Bytes::from(durable::folder_of(path))));
-                    blockers.add(Blocker::new("with-missing", format!("--with names {shown}, which is missing"), fix));
+                    let nearest = path.ancestors().find(|folder| folder.is_dir()).unwrap_or(path);
+                    let fix = format!("ls -A {}", shell_word(Bytes::from(nearest)));
+                    let blocker = Blocker::new("with-missing", format!("--with names {shown}, which is missing"), fix);
+                    blockers.add(blocker.detail("Give --with the right name, or leave it out."));
                 }
             }
         }

@@ -156,6 +156,10 @@ impl Agent for Gemini {
         site.environment.get("GEMINI_CLI").is_some()
     }
 
+    fn lasting_marks(&self) -> Option<&[&str]> {
+        Some(&["\"summary\"", "write_todos"])
+    }
+
     fn turns(&self, record: &Value) -> Vec<String> {
         // Each start writes its own context under one id.
         let turns = messages(record).filter(|message| !message["content"].prose().starts_with("<session_context>"));

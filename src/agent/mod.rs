@@ -35,6 +35,7 @@ mod process;
 mod receive;
 mod records;
 mod redact;
+mod relation;
 mod run;
 mod saved;
 mod send;

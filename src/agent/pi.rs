@@ -129,6 +129,10 @@ impl Agent for Pi {
         site.environment.get("PI_SESSION_ID").is_some_and(|caller| caller == id)
     }
 
+    fn lasting_marks(&self) -> Option<&[&str]> {
+        Some(&["fullOutputPath", "session_info"])
+    }
+
     fn turns(&self, record: &Value) -> Vec<String> {
         let is_turn = record["type"] == "message" && record["message"]["role"] != "system";
         is_turn.then(|| record.to_string()).into_iter().collect()

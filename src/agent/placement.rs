@@ -1,9 +1,9 @@
-//! Where incoming files may go, how each stands to the local one, and writing them.
+//! Where incoming files may go, and writing them.
 
 use std::{
     collections::BTreeSet,
     fs,
-    io::{BufRead, BufReader, Read},
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
     path::{Path, PathBuf},
 };
 
@@ -14,10 +14,11 @@ use unicode_normalization::UnicodeNormalization;
 use super::{
     Conversation, File,
     adapter::Agent,
-    records::{self, OVERSIZED},
+    records::is_compressed,
+    relation::{LARGE, Relation, compare_bytes, compare_turns},
     saved::{self, Saved},
 };
-use crate::base::{bytes::Bytes, digest::Digest, durable};
+use crate::base::{bytes::Bytes, durable, fail_point};
 
 /// A conversation from a handoff, whose id, folder and names are well formed.
 pub struct Incoming<'a> {
@@ -42,18 +43,6 @@ impl std::error::Error for Unsafe {}
 
 pub fn foreign(name: &Bytes) -> anyhow::Error {
     Unsafe(format!("{name} is not one of its own files")).into()
-}
-
-/// How an incoming file stands to the local one, from the least change to the most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Relation {
-    Same,
-    New,
-    /// The local bytes are its start.
-    Appends,
-    /// The bytes differ, but no local turn is lost.
-    Replaces,
-    Conflict,
 }
 
 pub struct Step {
@@ -122,72 +111,52 @@ pub fn beneath(root: &Path, name: impl AsRef<[u8]>) -> Result<PathBuf> {
     Ok(target)
 }
 
-/// How many bytes two files start with in common, and whether each ends there.
-pub fn common_start(one: &Path, other: &Path) -> Result<(u64, bool, bool)> {
-    let (mut one, mut other, mut common) = (records::open(one)?, records::open(other)?, 0);
-    loop {
-        let (left, right) = (one.fill_buf()?, other.fill_buf()?);
-        let length = left.len().min(right.len());
-        if length == 0 || left[..length] != right[..length] {
-            let more = left.iter().zip(right).take_while(|(left, right)| left == right).count();
-            return Ok((common + more as u64, left.is_empty(), right.is_empty()));
-        }
-        one.consume(length);
-        other.consume(length);
-        common += length as u64;
-    }
-}
-
-/// `None` where the bytes part ways, or the local file is the longer.
-pub fn compare_bytes(local: &Path, incoming: &Path) -> Result<Option<Relation>> {
-    if durable::if_present(local.metadata())?.is_none() {
-        return Ok(Some(Relation::New));
-    }
-    Ok(match common_start(local, incoming)? {
-        (_, true, true) => Some(Relation::Same),
-        (_, true, false) => Some(Relation::Appends),
-        _ => None,
-    })
-}
-
-pub fn compare_turns(agent: &dyn Agent, local: &Path, incoming: &Path) -> Result<Relation> {
-    if let Some(relation) = compare_bytes(local, incoming)? {
-        return Ok(relation);
-    }
-    let ((local, local_records), (incoming, incoming_records)) = (turns(agent, local)?, turns(agent, incoming)?);
-    // With no turn in sight the format is one that we do not know, and nothing shows that replacing is safe.
-    let is_covered = !local.is_empty() && local.iter().all(|turn| incoming.binary_search(turn).is_ok());
-    Ok(match is_covered {
-        // More records with no more turns may be a title, or turns in a newer format.
-        true if local.len() == incoming.len() && local_records >= incoming_records => Relation::Same,
-        true => Relation::Replaces,
-        false => Relation::Conflict,
-    })
-}
-
-/// The turns, sorted and of eight bytes each so that millions fit in memory, and the number of records.
-fn turns(agent: &dyn Agent, transcript: &Path) -> Result<(Vec<[u8; 8]>, u64)> {
-    let (mut turns, mut records) = (Vec::new(), 0);
-    agent.read(transcript, &mut |record| {
-        records += 1;
-        let names = record.get(OVERSIZED).map_or_else(|| agent.turns(record), |digest| vec![digest.to_string()]);
-        turns.extend(names.iter().filter_map(|name| Digest::of(name.as_bytes()).0.first_chunk().copied()));
-    })?;
-    turns.sort_unstable();
-    turns.dedup();
-    Ok((turns, records))
-}
-
 /// Saves all that will be replaced, then writes. The first step goes last, so a conversation appears only when whole.
 pub fn write(steps: &[Step], saved: &mut Saved) -> Result<()> {
-    let changes = || steps.iter().filter(|step| step.relation != Relation::Same);
-    saved.keep(changes().map(|step| (step.target.as_path(), step.target.as_path())))?;
-    changes().rev().try_for_each(|step| {
+    save(steps, saved)?;
+    changes(steps).rev().try_for_each(|step| match step.kept_in_place() {
+        Some(kept) => step.append(kept).with_context(|| format!("cannot write {}", step.target.display())),
+        None => step.replace(),
+    })
+}
+
+pub fn save(steps: &[Step], saved: &mut Saved) -> Result<()> {
+    saved.keep_starts(changes(steps).filter_map(|step| Some((&*step.target, &*step.source, step.kept_in_place()?))))?;
+    saved.keep(changes(steps).map(|step| (&*step.target, &*step.target)))
+}
+
+fn changes(steps: &[Step]) -> impl DoubleEndedIterator<Item = &Step> {
+    steps.iter().filter(|step| step.relation != Relation::Same)
+}
+
+impl Step {
+    /// The length of a large transcript that only has to be added to, and is still as long as when it was compared.
+    fn kept_in_place(&self) -> Option<u64> {
+        let Relation::Appends(kept @ LARGE..) = self.relation else { return None };
+        let is_plain = |path: &Path| is_compressed(path).is_ok_and(|is_compressed| !is_compressed);
+        let is_transcript = self.header.is_none() && self.target.extension().is_some_and(|end| end == "jsonl");
+        let is_as_compared = self.target.metadata().is_ok_and(|found| found.len() == kept);
+        (is_transcript && is_as_compared && is_plain(&self.source) && is_plain(&self.target)).then_some(kept)
+    }
+
+    /// What a crash leaves is still the start of the source, so the next attempt adds the rest.
+    fn append(&self, kept: u64) -> Result<()> {
+        let (mut source, mut target) =
+            (fs::File::open(&self.source)?, fs::File::options().append(true).open(&self.target)?);
+        source.seek(SeekFrom::Start(kept))?;
+        fail_point::reach("before a transcript is added to")?;
+        // A full disk must not leave half a record, to which the agent would join its next.
+        io::copy(&mut source, &mut target).inspect_err(|_| _ = target.set_len(kept))?;
+        target.sync_all()?;
+        fail_point::reach("after a transcript is added to")
+    }
+
+    fn replace(&self) -> Result<()> {
         let mut source =
-            fs::File::open(&step.source).with_context(|| format!("cannot read {}", step.source.display()))?;
-        let Some(header) = &step.header else { return saved::write_from(&mut source, &step.target, step.mode) };
+            fs::File::open(&self.source).with_context(|| format!("cannot read {}", self.source.display()))?;
+        let Some(header) = &self.header else { return saved::write_from(&mut source, &self.target, self.mode) };
         let mut rest = BufReader::new(source);
         rest.skip_until(b'\n')?;
-        saved::write_from(&mut header.as_slice().chain(rest), &step.target, step.mode)
-    })
+        saved::write_from(&mut header.as_slice().chain(rest), &self.target, self.mode)
+    }
 }

@@ -8,7 +8,8 @@ use super::{
     Agents, Conversation, File, Standing,
     adapter::Agent,
     conversation::is_id,
-    placement::{self, Incoming, Relation, Step, Unsafe},
+    placement::{self, Incoming, Step, Unsafe},
+    relation::Relation,
     saved::Saved,
     site::real_path,
 };

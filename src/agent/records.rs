@@ -2,13 +2,14 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write},
     os::unix::fs::FileExt,
     path::Path,
 };
 
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
+use regex::bytes::Regex;
 use serde_json::{Value, json};
 
 use crate::base::{digest::Digesting, interrupt};
@@ -17,6 +18,9 @@ use crate::base::{digest::Digesting, interrupt};
 pub const LINE_LIMIT: usize = 4 << 20;
 pub const OVERSIZED: &str = "git-handoff:oversized";
 const CHUNK: usize = 32 << 10;
+/// How much of each end of a file [`skim`] reads in full.
+const SKIM_HEAD: u64 = 1 << 20;
+const SKIM_TAIL: u64 = 8 << 20;
 
 pub fn is_compressed(path: &Path) -> Result<bool> {
     let mut magic = [0; 4];
@@ -30,7 +34,15 @@ fn unreadable(path: &Path) -> String {
 
 /// The file's bytes, decompressed if they are Zstandard.
 pub fn open(path: &Path) -> Result<Box<dyn BufRead>> {
-    let file = BufReader::with_capacity(CHUNK, File::open(path).with_context(|| unreadable(path))?);
+    open_at(path, 0)
+}
+
+/// `offset` is 0 for a file that may be compressed.
+pub fn open_at(path: &Path, offset: u64) -> Result<Box<dyn BufRead>> {
+    let mut file = BufReader::with_capacity(CHUNK, File::open(path).with_context(|| unreadable(path))?);
+    if offset > 0 {
+        file.seek(SeekFrom::Start(offset))?;
+    }
     if !is_compressed(path)? {
         return Ok(Box::new(file));
     }
@@ -62,8 +74,12 @@ pub fn next_line(source: &mut dyn BufRead, line: &mut Vec<u8>) -> io::Result<boo
 }
 
 /// The first thing that `pick` makes of a line.
-pub fn first_line<T>(path: &Path, mut pick: impl FnMut(&[u8]) -> Option<T>) -> Result<Option<T>> {
-    let (mut source, mut line) = (open(path)?, Vec::new());
+pub fn first_line<T>(path: &Path, pick: impl FnMut(&[u8]) -> Option<T>) -> Result<Option<T>> {
+    first_line_from(path, 0, pick)
+}
+
+fn first_line_from<T>(path: &Path, offset: u64, mut pick: impl FnMut(&[u8]) -> Option<T>) -> Result<Option<T>> {
+    let (mut source, mut line) = (open_at(path, offset)?, Vec::new());
     while next_line(&mut source, &mut line).with_context(|| unreadable(path))? {
         interrupt::check()?;
         if let Some(picked) = pick(&line) {
@@ -71,6 +87,14 @@ pub fn first_line<T>(path: &Path, mut pick: impl FnMut(&[u8]) -> Option<T>) -> R
         }
     }
     Ok(None)
+}
+
+/// Where the line begins that goes on at `offset`, unless that is far back.
+pub fn line_start(path: &Path, offset: u64) -> Result<Option<u64>> {
+    let from = offset.saturating_sub(LINE_LIMIT as u64);
+    let mut before = vec![0; (offset - from) as usize];
+    File::open(path).and_then(|file| file.read_exact_at(&mut before, from)).with_context(|| unreadable(path))?;
+    Ok(before.rfind_byte(b'\n').map(|end| from + end as u64 + 1))
 }
 
 pub fn parse(line: &[u8]) -> Option<Value> {
@@ -83,13 +107,45 @@ pub fn parse_with(line: &[u8], needle: &str) -> Option<Value> {
 }
 
 pub fn each(path: &Path, visit: &mut dyn FnMut(&Value)) -> Result<()> {
-    first_line(path, |line| {
-        parse(line).and_then(|record| -> Option<()> {
-            visit(&record);
-            None
-        })
-    })
-    .map(drop)
+    each_from(path, 0, visit)
+}
+
+pub fn each_from(path: &Path, offset: u64, visit: &mut dyn FnMut(&Value)) -> Result<()> {
+    let pick_none = |line: &[u8]| -> Option<()> {
+        visit(&parse(line)?);
+        None
+    };
+    first_line_from(path, offset, pick_none).map(drop)
+}
+
+/// Like [`each`], but in the middle of a long file it visits only the records whose lines hold one of `marks`.
+pub fn skim(path: &Path, marks: &[&str], visit: &mut dyn FnMut(&Value)) -> Result<()> {
+    let file = File::open(path).with_context(|| unreadable(path))?;
+    let length = file.metadata()?.len();
+    let middle = SKIM_HEAD..length.saturating_sub(SKIM_TAIL);
+    if middle.is_empty() || is_compressed(path)? {
+        return each(path, visit);
+    }
+    let marks = Regex::new(&marks.iter().map(|mark| regex::escape(mark)).collect::<Vec<_>>().join("|"))?;
+    let (mut source, mut line) = (BufReader::with_capacity(8 * CHUNK, file).take(length), Vec::new());
+    loop {
+        interrupt::check()?;
+        let position = length - source.limit();
+        if middle.contains(&position) {
+            let ahead = source.fill_buf().with_context(|| unreadable(path))?;
+            let ahead = &ahead[..ahead.len().min((middle.end - position) as usize)];
+            let unmarked = &ahead[..marks.find(ahead).map_or(ahead.len(), |mark| mark.start())];
+            let passed = unmarked.rfind_byte(b'\n').map_or(0, |end| end + 1);
+            source.consume(passed);
+        }
+        let is_in_middle = middle.contains(&(length - source.limit()));
+        if !next_line(&mut source, &mut line).with_context(|| unreadable(path))? {
+            return Ok(());
+        }
+        if !is_in_middle || marks.is_match(&line) {
+            parse(&line).inspect(|record| visit(record));
+        }
+    }
 }
 
 /// The first record; null if that is unreadable.
@@ -169,6 +225,23 @@ mod tests {
             let found = last(&path, "\"n\"", |record| record["n"].as_u64().filter(|n| *n < below)).unwrap();
             assert_eq!(found, Some(below - 1));
         }
+    }
+
+    #[test]
+    fn a_skim_sees_both_ends_and_every_marked_record() {
+        let (mut random, file) = (fastrand::Rng::with_seed(7), tempfile::NamedTempFile::new().unwrap());
+        let (mut text, mut starts) = (String::new(), Vec::new());
+        while text.len() < 14 << 20 {
+            let mark = if random.u8(..4) == 0 { "a.mark" } else { "a mark" };
+            let pad = "x".repeat(if random.u8(..30) == 0 { 9 * CHUNK } else { random.usize(..CHUNK) });
+            starts.push((text.len() as u64, mark));
+            text += &format!("{{\"n\":{},\"pad\":\"{pad}{mark}\"}}\n", text.len());
+        }
+        std::fs::write(file.path(), &text).unwrap();
+        let mut seen = Vec::new();
+        skim(file.path(), &["other", "a.mark"], &mut |record| seen.push(record["n"].as_u64().unwrap())).unwrap();
+        starts.retain(|(at, mark)| *mark == "a.mark" || !(SKIM_HEAD..text.len() as u64 - SKIM_TAIL).contains(at));
+        assert_eq!(seen, starts.iter().map(|(at, _)| *at).collect::<Vec<_>>());
     }
 
     #[test]

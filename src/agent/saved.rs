@@ -2,7 +2,8 @@
 
 use std::{
     collections::BTreeMap,
-    fs, io,
+    fs,
+    io::{self, Read},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
@@ -24,6 +25,9 @@ pub struct Saved {
     pub conversation: Option<Conversation>,
     /// For each path (or key of an agent without files), its mode, if it existed.
     modes: BTreeMap<Bytes, Option<u32>>,
+    /// For each path that was only added to, its length. Its copy may be longer.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    lengths: BTreeMap<Bytes, u64>,
 }
 
 impl Saved {
@@ -43,13 +47,36 @@ impl Saved {
         for (key, path) in files {
             let key = Bytes::from(key);
             if !self.modes.contains_key(&key) {
-                let mode = durable::if_present(path.metadata())?.map(|found| found.permissions().mode() & 0o777);
+                let mode = mode_of(path)?;
                 if mode.is_some() {
-                    copy(path, &self.copy_of(&key), 0o600)?;
+                    copy(path, u64::MAX, &self.copy_of(&key), 0o600)?;
                 }
                 self.modes.insert(key, mode);
             }
         }
+        self.record(known)
+    }
+
+    /// Saves each path as the first so many bytes of a flushed file that will keep them, by a link in place of a copy.
+    /// One that cannot be linked is left for [`Self::keep`].
+    pub fn keep_starts<'a>(&mut self, files: impl IntoIterator<Item = (&'a Path, &'a Path, u64)>) -> Result<()> {
+        let known = self.modes.len();
+        for (path, holder, length) in files {
+            let key = Bytes::from(path);
+            if !self.modes.contains_key(&key) {
+                durable::create_folders(&self.folder)?;
+                if fs::hard_link(holder, self.copy_of(&key)).is_ok() {
+                    durable::flush(&self.folder)?;
+                    self.lengths.insert(key.clone(), length);
+                    self.modes.insert(key, mode_of(path)?);
+                }
+            }
+        }
+        self.record(known)
+    }
+
+    /// Writes the record, unless it still has just the `known` keys.
+    fn record(&self, known: usize) -> Result<()> {
         if self.modes.len() == known {
             return Ok(());
         }
@@ -70,7 +97,10 @@ impl Saved {
         self.keep_undone(self.copies().map(|(path, _)| (path, path)))?;
         for (path, mode) in &self.modes {
             match mode {
-                Some(mode) => copy(&self.copy_of(path), path.as_path(), *mode)?,
+                Some(mode) => {
+                    let length = self.lengths.get(path).copied().unwrap_or(u64::MAX);
+                    copy(&self.copy_of(path), length, path.as_path(), *mode)?;
+                }
                 None if path.as_path().exists() => {
                     durable::remove(path.as_path())?;
                     durable::flush(durable::folder_of(path.as_path()))?;
@@ -90,8 +120,13 @@ impl Saved {
     }
 }
 
-fn copy(from: &Path, to: &Path, mode: u32) -> Result<()> {
-    write_from(&mut fs::File::open(from).with_context(|| format!("cannot read {}", from.display()))?, to, mode)
+fn mode_of(path: &Path) -> Result<Option<u32>> {
+    Ok(durable::if_present(path.metadata())?.map(|found| found.permissions().mode() & 0o777))
+}
+
+fn copy(from: &Path, at_most: u64, to: &Path, mode: u32) -> Result<()> {
+    let source = fs::File::open(from).with_context(|| format!("cannot read {}", from.display()))?;
+    write_from(&mut source.take(at_most), to, mode)
 }
 
 /// Replaces `path`, whole or not at all, with all that `source` gives.

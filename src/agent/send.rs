@@ -3,11 +3,13 @@
 use std::cmp::Reverse;
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 
 use super::{
     Activity, Agents, Conversation, File, Found,
     adapter::{Agent, Wanted},
     conversation::is_id,
+    records,
     summary::{Summary, one_line},
 };
 use crate::base::{
@@ -119,7 +121,11 @@ impl Agents {
             return Ok(summary.clone());
         }
         let mut summary = Summary::default();
-        agent.read(&transcript, &mut |record| agent.summarise(record, &mut summary))?;
+        let mut note = |record: &Value| agent.summarise(record, &mut summary);
+        match agent.lasting_marks() {
+            None => agent.read(&transcript, &mut note)?,
+            Some(marks) => records::skim(&transcript, marks, &mut note)?,
+        }
         summaries.insert(version, summary.clone());
         Ok(summary)
     }

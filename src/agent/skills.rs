@@ -13,8 +13,9 @@ use serde::{Deserialize, Serialize};
 use super::{
     Agents, File,
     adapter::Contents,
-    placement::{self, Relation, Step, Unsafe, beneath, foreign},
+    placement::{self, Step, Unsafe, beneath, foreign},
     redact::without_keys,
+    relation::{Relation, compare_bytes},
     saved::Saved,
     site::{is_executable, real_path},
 };
@@ -135,7 +136,7 @@ impl Agents {
             let mut new: BTreeMap<&Bytes, &File> = files.iter().map(|file| (&file.name, *file)).collect();
             let mut is_part = true;
             for here in &local.files {
-                let twin = new.remove(&here.name).map(|twin| placement::compare_bytes(&here.path, &twin.path));
+                let twin = new.remove(&here.name).map(|twin| compare_bytes(&here.path, &twin.path));
                 is_part &= twin.transpose()?.flatten() == Some(Relation::Same);
             }
             // A part of it is what an interrupted install leaves.

@@ -1,8 +1,9 @@
 //! Where carried bytes rest: Git's object store, LFS's, or a private folder that no ref reaches.
 
 use std::{
-    fs::File,
-    io::{self, Read, Write},
+    collections::BTreeSet,
+    fs::{self, File},
+    io::{self, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
 };
 
@@ -10,6 +11,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use tempfile::{NamedTempFile, TempPath};
 
+use super::growing::{self, Check, Grower, Version};
 use crate::{
     base::{
         digest::{Digest, Digesting},
@@ -17,7 +19,7 @@ use crate::{
         id::Id,
         interrupt, progress,
     },
-    git::{Oid, Repo, pack::PackWriter},
+    git::{Oid, Repo, object::Hasher, pack::PackWriter},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -35,6 +37,12 @@ pub enum Locator {
     Blob(Oid),
     Private(Digest),
     Lfs(Digest),
+}
+
+/// Content that is no blob.
+enum Stored {
+    Whole(PathBuf),
+    Start(Version),
 }
 
 /// Reads the content of one repository of a lane.
@@ -60,29 +68,77 @@ impl Contents<'_> {
         lfs_folder(self.repo).join(&name[..2]).join(&name[2..4]).join(&name)
     }
 
-    /// The file that has this content, unless it is a blob or is not here.
-    pub fn path(&self, locator: Locator) -> Result<Option<PathBuf>> {
-        let candidates = match locator {
-            Locator::Blob(_) => Vec::new(),
-            Locator::Lfs(digest) => vec![self.lfs_path(digest)],
-            Locator::Private(digest) => {
-                durable::list(&private_folder(self.top))?.iter().map(|folder| folder.join(digest.to_string())).collect()
+    fn find(&self, locator: Locator) -> Result<Option<Stored>> {
+        let digest = match locator {
+            Locator::Blob(_) => return Ok(None),
+            Locator::Lfs(digest) => {
+                return Ok(Some(self.lfs_path(digest)).filter(|path| path.is_file()).map(Stored::Whole));
             }
+            Locator::Private(digest) => digest,
         };
-        Ok(candidates.into_iter().find(|path| path.is_file()))
+        let handoffs = durable::list(&private_folder(self.top))?;
+        Ok(match handoffs.iter().map(|folder| folder.join(digest.to_string())).find(|path| path.is_file()) {
+            Some(path) => Some(Stored::Whole(path)),
+            None => Version::all(&handoffs)?.into_iter().find(|version| version.digest == digest).map(Stored::Start),
+        })
+    }
+
+    /// A file that has this content and no more, unless it is a blob or is not here.
+    pub fn path(&self, locator: Locator) -> Result<Option<PathBuf>> {
+        match self.find(locator)? {
+            Some(Stored::Whole(path)) => Ok(Some(path)),
+            Some(Stored::Start(version)) => version.exact_file().map(Some),
+            None => Ok(None),
+        }
     }
 
     pub fn has(&self, locator: Locator) -> bool {
         match locator {
             Locator::Blob(id) => self.repo.has(id),
-            _ => self.path(locator).is_ok_and(|path| path.is_some()),
+            _ => self.find(locator).is_ok_and(|stored| stored.is_some()),
         }
     }
 
     pub fn open(&self, locator: Locator) -> Result<Box<dyn Read + Send>> {
-        match locator {
-            Locator::Blob(id) => self.repo.open_blob(id),
-            _ => Ok(Box::new(File::open(self.path(locator)?.with_context(|| format!("{locator:?} is missing"))?)?)),
+        if let Locator::Blob(id) = locator {
+            return self.repo.open_blob(id);
+        }
+        Ok(match self.find(locator)?.with_context(|| format!("{locator:?} is missing"))? {
+            Stored::Whole(path) => Box::new(File::open(path)?),
+            Stored::Start(version) => Box::new(version.open()?),
+        })
+    }
+
+    /// Takes each copy of private content that has decayed out of use, so that it is asked for whole the next time.
+    pub(super) fn set_aside_if_damaged(&self, digest: Digest) -> Result<()> {
+        while let Some(Stored::Whole(path) | Stored::Start(Version { path, .. })) =
+            self.find(Locator::Private(digest))?
+            && Digest::of_reader(self.open(Locator::Private(digest))?)? != digest
+        {
+            fs::rename(&path, path.with_extension("damaged"))?;
+        }
+        Ok(())
+    }
+
+    /// A file that begins with this content.
+    pub(super) fn seekable(&self, locator: Locator) -> Result<File> {
+        if let Some(Stored::Whole(path) | Stored::Start(Version { path, .. })) = self.find(locator)? {
+            return Ok(File::open(path)?);
+        }
+        let mut file = io::BufWriter::with_capacity(1 << 20, tempfile::tempfile_in(&self.repo.common_dir)?);
+        io::copy(&mut self.open(locator)?, &mut file)?;
+        Ok(file.into_inner().map_err(io::IntoInnerError::into_error)?)
+    }
+
+    /// Where the way that they are stored shows `base` to be the start of `later`: its size, and what follows it.
+    pub(super) fn growth(&self, base: Locator, later: Locator) -> Result<Option<(u64, File)>> {
+        match (self.find(base)?, self.find(later)?) {
+            (Some(Stored::Start(base)), Some(Stored::Start(later))) if base.is_start_of(&later) => {
+                let mut rest = File::open(later.path)?;
+                rest.seek(SeekFrom::Start(base.size))?;
+                Ok(Some((base.size, rest)))
+            }
+            _ => Ok(None),
         }
     }
 
@@ -109,7 +165,7 @@ pub fn copy_exactly(size: u64, source: &mut dyn Read, sink: &mut dyn Write) -> i
 
 /// Describes `size` bytes while passing them to `sink`. With a repository, also finds their blob id.
 pub fn measure(size: u64, source: &mut dyn Read, sink: &mut dyn Write, repo: Option<&Repo>) -> io::Result<Content> {
-    struct Both<'a>(Option<crate::git::object::Hasher>, &'a mut dyn Write);
+    struct Both<'a>(Option<Hasher>, &'a mut dyn Write);
     impl Write for Both<'_> {
         fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
             self.0.iter_mut().for_each(|hasher| hasher.update(bytes));
@@ -153,10 +209,36 @@ impl<'r> ContentWriter<'r> {
         Ok(Content { size, sha256: digesting.finish().1, blob: Some(blob) })
     }
 
+    /// Takes in a file of this machine. One with no blob id is an attachment.
     pub fn add_private(&mut self, size: u64, source: &mut dyn Read, with_blob_id: bool) -> Result<Content> {
+        self.store_private(size, source, with_blob_id, Check::Compare)
+    }
+
+    pub(super) fn store_private(
+        &mut self,
+        size: u64,
+        source: &mut dyn Read,
+        with_blob_id: bool,
+        check: Check,
+    ) -> Result<Content> {
+        if !with_blob_id && size >= growing::WORTHWHILE {
+            return self.store_growing(size, source, check);
+        }
         let (content, file) = self.write_in(&self.private, size, source, with_blob_id)?;
         self.unnamed.push((file.into_temp_path(), self.private.join(content.sha256.to_string())));
         Ok(content)
+    }
+
+    fn store_growing(&mut self, size: u64, source: &mut dyn Read, check: Check) -> Result<Content> {
+        let (folder, mut start) = (self.private.join(growing::FOLDER), [0; 4096]);
+        durable::create_folders(&folder)?;
+        source.read_exact(&mut start)?;
+        let earlier = Version::all(&durable::list(&private_folder(self.contents.top))?)?;
+        let mut grower = Grower::new(&folder, earlier, &start, size, check)?;
+        copy_exactly(size, &mut start.chain(source), &mut grower)?;
+        let (version, file) = grower.finish()?;
+        self.unnamed.push((file, version.path));
+        Ok(Content { size, sha256: version.digest, blob: None })
     }
 
     /// An LFS object can be read at once, as the base of its copy in the worktree.
@@ -185,11 +267,16 @@ impl<'r> ContentWriter<'r> {
 
     /// Gives this handoff its own name for private content that another has already.
     pub fn share_private(&mut self, digest: Digest) -> Result<()> {
-        let ours = self.private.join(digest.to_string());
+        let (theirs, ours) =
+            match self.contents.find(Locator::Private(digest))?.context("private content is missing")? {
+                Stored::Whole(path) => (path, self.private.join(digest.to_string())),
+                Stored::Start(Version { path, size, .. }) => {
+                    (path, Version::new(&self.private.join(growing::FOLDER), digest, size).path)
+                }
+            };
         if !ours.exists() {
-            let theirs = self.contents.path(Locator::Private(digest))?.context("private content is missing")?;
-            durable::create_folders(&self.private)?;
-            std::fs::hard_link(&theirs, &ours).or_else(|_| std::fs::copy(&theirs, &ours).map(drop))?;
+            durable::create_folders(durable::folder_of(&ours))?;
+            fs::hard_link(&theirs, &ours).or_else(|_| fs::copy(&theirs, &ours).map(drop))?;
             self.unflushed.push(ours);
         }
         Ok(())
@@ -202,6 +289,7 @@ impl<'r> ContentWriter<'r> {
         for (file, name) in self.unnamed {
             file.persist(name).map_err(|failed| failed.error)?;
         }
-        if self.unflushed.is_empty() { Ok(()) } else { durable::flush(&self.private) }
+        let folders: BTreeSet<&Path> = self.unflushed.iter().map(|file| durable::folder_of(file)).collect();
+        folders.into_iter().try_for_each(durable::flush)
     }
 }

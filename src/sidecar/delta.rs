@@ -2,7 +2,7 @@
 //! so that an insertion changes only the chunks around it.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs::File,
     io::{self, Read, Write},
     os::unix::fs::FileExt,
@@ -10,7 +10,10 @@ use std::{
 
 use fastcdc::v2020::StreamCDC;
 
-use super::frames::{malformed, read_number, write_number};
+use super::{
+    content::copy_exactly,
+    frames::{malformed, read_number, write_number},
+};
 use crate::base::{durable, interrupt, progress};
 
 /// Below this, a delta saves too little to be worth reading the base.
@@ -33,7 +36,7 @@ fn key(chunk: &[u8]) -> u128 {
 /// model is, gains nothing from being compared to its end.
 pub fn are_related(base: impl Read, target: impl Read, size: u64) -> io::Result<bool> {
     const PROBE: u64 = 2 << 20;
-    let mut known = std::collections::HashSet::new();
+    let mut known = HashSet::new();
     for (ours, theirs) in chunks(base.take(PROBE), size).zip(chunks(target.take(PROBE), size)) {
         let (ours, theirs) = (key(&ours?), key(&theirs?));
         known.extend([(ours, true), (theirs, false)]);
@@ -74,6 +77,12 @@ pub fn write(base: impl Read + Send, target: impl Read, size: u64, out: &mut dyn
         }
         Ok(())
     })
+}
+
+/// Writes a target of `size` bytes that is the first `kept` of its base, and then at least one from `rest`.
+pub fn write_growth(kept: u64, rest: &mut dyn Read, size: u64, out: &mut dyn Write) -> io::Result<()> {
+    [0, kept, LITERAL, size - kept].into_iter().try_for_each(|number| write_number(out, number))?;
+    copy_exactly(size - kept, rest, out)
 }
 
 /// Reads the target. The caller knows its size, and reads no further.

@@ -4,6 +4,7 @@ pub mod capsule;
 pub mod content;
 pub mod delta;
 pub mod frames;
+mod growing;
 pub mod key;
 pub mod limits;
 pub mod manifest;

@@ -84,6 +84,10 @@ impl Agent for Codex {
         site.environment.get("CODEX_THREAD_ID").is_some_and(|caller| caller == id)
     }
 
+    fn lasting_marks(&self) -> Option<&[&str]> {
+        Some(&["update_plan"])
+    }
+
     fn turns(&self, record: &Value) -> Vec<String> {
         let is_item = record["type"] == "response_item" || record["payload"]["type"] == "item_completed";
         // A fork's header stands for the turns that it inherits.

@@ -17,8 +17,9 @@ use crate::{
         File, Found, Site,
         adapter::Wanted,
         conversation::{entries, file_name},
-        placement::{self, Incoming, Relation, Step, Unsafe, beneath, foreign},
+        placement::{self, Incoming, Step, Unsafe, beneath, foreign},
         process,
+        relation::{Relation, common_start, compare_turns},
         saved::Saved,
     },
     base::{blocker::Blocker, clock, durable},
@@ -115,8 +116,8 @@ pub fn plan(site: &Site, incoming: &Incoming<'_>) -> Result<Vec<Step>> {
         let is_ours = local.own.iter().any(|own| own.thread() == rollout.thread());
         ensure!(is_ours || !is_known, foreign(&rollout.name.as_str().into()));
         let relation = match twin(rollout) {
-            Some(twin) => match placement::compare_turns(&Codex, &twin.path, &rollout.path)? {
-                Relation::Appends if twin.name != rollout.name => Relation::Replaces,
+            Some(twin) => match compare_turns(&Codex, &twin.path, &rollout.path)? {
+                Relation::Appends(_) if twin.name != rollout.name => Relation::Replaces,
                 relation => relation,
             },
             // A new segment, while the index still points to an old one.
@@ -133,11 +134,13 @@ pub fn plan(site: &Site, incoming: &Incoming<'_>) -> Result<Vec<Step>> {
     }
     // A base is another conversation, so no byte of it is ever changed.
     for (base, needed) in &family.bases {
-        let relation = match twin(base).map(|twin| (twin, placement::common_start(&twin.path, &base.path))) {
+        let relation = match twin(base).map(|twin| (twin, common_start(&twin.path, &base.path))) {
             None => Relation::New,
             Some((twin, common)) => match common? {
                 (common, _, is_all) if is_all || common >= *needed => Relation::Same,
-                (_, true, _) if twin.name == base.name && !is_loaded(site, twin.thread()) => Relation::Appends,
+                (common, true, _) if twin.name == base.name && !is_loaded(site, twin.thread()) => {
+                    Relation::Appends(common)
+                }
                 _ => {
                     return Err(
                         Unsafe(format!("it was forked from thread {}, which differs here", base.thread())).into()
@@ -188,6 +191,7 @@ pub fn install(site: &Site, incoming: &Incoming<'_>, steps: &[Step], saved: &mut
     }
     check_closed(site, id, "git handoff resume")?;
     let local = Family::of(id, &rollouts(site)?)?;
+    placement::save(steps, saved)?;
     saved.keep(paths(&local))?;
     durable::create_folders(&root(site))?;
     let mut server = Server::start(site)?;

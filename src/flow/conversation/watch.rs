@@ -18,7 +18,13 @@ use super::{
 };
 use crate::{
     agent::Run,
-    base::{blocker::Blocker, bytes::Bytes, durable, id::Id, interrupt},
+    base::{
+        blocker::{Blocker, Stop},
+        bytes::Bytes,
+        durable,
+        id::Id,
+        interrupt,
+    },
     custody::{
         hooks,
         store::{State, Store},
@@ -148,7 +154,11 @@ pub fn attach(repo: &Repo, named: Option<Destination>, out: &mut dyn Write) -> R
     let run = match named.or(holder) {
         Some(machine) => {
             let mut show = |text: &[u8]| Ok(out.write_all(text).and_then(|()| out.flush())?);
-            ask(repo, &machine, Watch::Run(lane), &mut show).map(|report| report.run)
+            match ask(repo, &machine, Watch::Run(lane), &mut show) {
+                // It is this machine's status that says where the lane is.
+                Err(error) if Stop::of(&error).has_code("no-run") => Err(no_run().into()),
+                answer => answer.map(|report| report.run),
+            }
         }
         None => follow(repo, lane, out).map(Some),
     };
@@ -162,8 +172,11 @@ fn follow(repo: &Repo, lane: Option<Id>, out: &mut dyn Write) -> Result<Run> {
             found.extend(Run::read(&folder)?.map(|run| (Some(*id) == lane, run.is_working(), run.started, folder)));
         }
     }
-    let none = || Blocker::new("no-run", "no agent has been started with --run", "git handoff status");
-    Run::follow(&found.into_iter().max().ok_or_else(none)?.3, out)
+    Run::follow(&found.into_iter().max().ok_or_else(no_run)?.3, out)
+}
+
+fn no_run() -> Blocker {
+    Blocker::new("no-run", "no agent has been started with --run", "git handoff status")
 }
 
 fn ask(repo: &Repo, place: &Destination, watch: Watch, show: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<Report> {

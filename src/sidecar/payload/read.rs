@@ -1,9 +1,6 @@
 //! Takes in an untrusted payload. Nothing that it stores is reachable until a landing names it.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-};
+use std::io::{self, Read};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -15,6 +12,7 @@ use crate::{
         content::{Content, ContentWriter, Contents, Locator, copy_exactly, measure},
         delta::Patched,
         frames::read_record,
+        growing::Check,
         invalid,
         limits::{CAPSULE_BYTES, Limits},
         manifest::Piece,
@@ -151,14 +149,20 @@ fn read_piece(
     let (contents, size, has_blob_id) = (writer.contents, piece.content.size, piece.content.blob.is_some());
     let mut add = |source: &mut dyn Read| match piece.locator {
         Locator::Blob(_) => writer.add_blob(size, source),
-        Locator::Private(_) => writer.add_private(size, source, has_blob_id),
+        Locator::Private(_) => writer.store_private(size, source, has_blob_id, Check::Hash),
         Locator::Lfs(_) => writer.add_lfs(size, source),
     };
     match encoding {
         WHOLE => add(source),
         DELTA => {
             let base = serde_json::from_slice(&read_record(source, 256, "a delta's base")?)?;
-            add(&mut Patched::new(seekable(contents, base)?, source))
+            let rebuilt = add(&mut Patched::new(contents.seekable(base)?, source));
+            if let Locator::Private(digest) = base
+                && !rebuilt.as_ref().is_ok_and(|rebuilt| rebuilt == piece.content)
+            {
+                contents.set_aside_if_damaged(digest)?;
+            }
+            rebuilt
         }
         HELD => {
             if let Locator::Private(digest) = piece.locator {
@@ -173,13 +177,4 @@ fn read_piece(
         }
         other => bail!("content has the unknown encoding {other}"),
     }
-}
-
-fn seekable(contents: Contents<'_>, locator: Locator) -> Result<File> {
-    if let Some(path) = contents.path(locator)? {
-        return Ok(File::open(path)?);
-    }
-    let mut file = io::BufWriter::with_capacity(1 << 20, tempfile::tempfile_in(&contents.repo.common_dir)?);
-    io::copy(&mut contents.open(locator)?, &mut file)?;
-    Ok(file.into_inner().map_err(io::IntoInnerError::into_error)?)
 }

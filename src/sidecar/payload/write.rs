@@ -162,7 +162,11 @@ impl<'a> Payload<'a> {
                         write_record(out, &serde_json::to_vec(&base)?)?;
                         // The other side unpacks its base while we compare.
                         out.flush()?;
-                        delta::write(contents.open(base)?, contents.open(piece.locator)?, piece.content.size, out)?;
+                        let size = piece.content.size;
+                        match contents.growth(base, piece.locator)? {
+                            Some((kept, mut rest)) => delta::write_growth(kept, &mut rest, size, out)?,
+                            None => delta::write(contents.open(base)?, contents.open(piece.locator)?, size, out)?,
+                        }
                     }
                 }
             }
