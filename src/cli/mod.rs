@@ -1,19 +1,28 @@
 //! Arguments, one file for each command, and all printing.
 
 mod agents;
+mod command_line;
 mod commands;
+mod first_run;
 mod local_setup;
 pub mod manual;
+mod options;
 mod output;
 mod short_help;
 mod transfer;
 
-use std::{ffi::OsString, process::ExitCode};
+use std::{ffi::OsString, path::Path, process::ExitCode};
 
-use clap::{ArgAction, CommandFactory, Parser};
+use anyhow::Result;
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
+use command_line::CommandLine;
+use commands::prompt::Prompt;
 use output::Ui;
 
-use crate::{base::interrupt, git};
+use crate::{
+    base::interrupt,
+    git::{self, Repo, config::Config},
+};
 
 /// Move work in progress to another machine, and back
 ///
@@ -36,7 +45,7 @@ struct Global {
     #[arg(long, global = true)]
     json: bool,
     /// Print only errors
-    #[arg(short, long, global = true, action = ArgAction::SetTrue)]
+    #[arg(short, long, global = true)]
     quiet: bool,
     /// Print each step, with its time
     #[arg(short, long, global = true)]
@@ -52,28 +61,53 @@ pub fn definition() -> clap::Command {
 pub fn main(implied: Option<&str>) -> ExitCode {
     // SAFETY: no thread has been started.
     unsafe { git::forget_repository_variables() };
+    let words = command_words(implied);
+    let arguments = &words[1..];
+    // A shell runs this before every prompt, and building the parser would be much of its time.
+    if arguments == ["prompt"] {
+        let ui = Ui::new(Global { quiet: true, ..Global::default() }, CommandLine::default());
+        return ui.finish(Ok(Prompt {}.run())).into();
+    }
+    let parsed = definition().try_get_matches_from(&words);
+    let (cli, matches) = match parsed.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches))) {
+        Ok(parsed) => parsed,
+        Err(_) if arguments == ["-h"] => return output::usage(&short_help::request(), false),
+        Err(error) => return output::usage(&error, arguments.iter().any(|word| word == "--json")),
+    };
+    let ui = Ui::new(cli.global, CommandLine::new(arguments, typed_place(&matches)));
+    let outcome = interrupt::install().map_err(Into::into).and_then(|()| cli.command.unwrap_or_default().run(&ui));
+    let code = ui.finish(outcome);
+    if code == 0 {
+        first_run::offer_setup(&ui, cli.global, &matches);
+    }
+    code.into()
+}
+
+/// The program's arguments, with the subcommand that its name stands for.
+fn command_words(implied: Option<&str>) -> Vec<OsString> {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     // Any of the executables can be started under another's name: through the links that `setup` makes on a machine,
     // or as the other end of a local handoff.
-    let implied = match words.first().and_then(|path| std::path::Path::new(path).file_name()?.to_str()) {
+    let implied = match words.first().and_then(|path| Path::new(path).file_name()?.to_str()) {
         Some("git-handoff") => None,
-        name => {
-            ["push", "pull", "ff"].into_iter().find(|word| name == Some(&format!("git-handoff-{word}"))).or(implied)
-        }
+        Some("git-handoff-push") => Some("push"),
+        Some("git-handoff-pull") => Some("pull"),
+        Some("git-handoff-ff") => Some("ff"),
+        _ => implied,
     };
     if let Some(implied) = implied {
         words.insert(1, implied.into());
     }
-    // A shell runs this before every prompt, and building the parser would be much of its time.
-    if words[1..] == ["prompt"] {
-        return Ui::new(Global { quiet: true, ..Global::default() }, &[]).finish(Ok(commands::prompt::Prompt {}.run()));
-    }
-    let cli = match Cli::try_parse_from(&words) {
-        Ok(cli) => cli,
-        Err(_) if words[1..] == ["-h"] => return output::usage(&short_help::request(), false),
-        Err(error) => return output::usage(&error, words.iter().any(|word| word == "--json")),
-    };
-    let ui = Ui::new(cli.global, &words[1..]);
-    let outcome = interrupt::install().map_err(Into::into).and_then(|()| cli.command.unwrap_or_default().run(&ui));
-    ui.finish(outcome.map(|outcome| local_setup::offer(cli.global, outcome)))
+    words
+}
+
+/// The `<where>` of any command that has one.
+fn typed_place(matches: &ArgMatches) -> Option<&str> {
+    let (_, arguments) = matches.subcommand()?;
+    ["place", "on"].into_iter().find_map(|id| arguments.try_get_one::<String>(id).ok()?).map(String::as_str)
+}
+
+/// This repository's settings, or outside one the user's.
+fn current_config() -> Result<Config> {
+    Repo::current().map(|repo| repo.config).or_else(|_| Config::global())
 }

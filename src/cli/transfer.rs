@@ -1,9 +1,11 @@
 //! The options that `push` and `pull` share.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use super::agents::AgentOptions;
-use crate::{base::bytes::Bytes, flow::Options, git::Repo, landing::plan::Resolution};
+use crate::{flow::Options, git::Repo, landing::plan::Resolution};
 
 #[derive(clap::Args)]
 pub struct Transfer {
@@ -50,21 +52,8 @@ pub struct Transfer {
 impl Transfer {
     pub fn options(&self, repo: &Repo) -> Result<Options> {
         let here = std::env::current_dir()?;
-        let prefix = Bytes::from(here.strip_prefix(&repo.root).unwrap_or("".as_ref())).as_bstr().to_string();
-        // A path typed in a subfolder starts from there, as any other path that Git is given.
-        let from_top = |pattern: &String| match pattern.trim() {
-            inside if inside.starts_with('/') => {
-                inside.strip_prefix(&*repo.root.to_string_lossy()).unwrap_or(inside).to_owned()
-            }
-            path if path.trim_end_matches('/').contains('/') && !path.starts_with(['!', '*']) => {
-                let mut parts: Vec<&str> = prefix.split('/').filter(|part| !part.is_empty()).collect();
-                for part in path.split('/').filter(|part| *part != ".") {
-                    if part == ".." { _ = parts.pop() } else { parts.push(part) }
-                }
-                format!("/{}", parts.join("/"))
-            }
-            name => name.to_owned(),
-        };
+        let subfolder = here.strip_prefix(&repo.root).unwrap_or("".as_ref());
+        let from_top = |pattern: &String| from_top(pattern.trim(), &repo.root, subfolder);
         Ok(Options {
             dry_run: self.dry_run,
             yes: self.yes,
@@ -84,4 +73,25 @@ impl Transfer {
             ..Options::default()
         })
     }
+}
+
+/// A path typed in a subfolder starts from there, as any other path that Git is given. Other patterns stay as they are.
+fn from_top(pattern: &str, root: &Path, subfolder: &Path) -> String {
+    if pattern.starts_with('/') {
+        return pattern.strip_prefix(&*root.to_string_lossy()).unwrap_or(pattern).into();
+    }
+    let is_path = pattern.trim_end_matches('/').contains('/') && !pattern.starts_with(['!', '*']);
+    if !is_path {
+        return pattern.into();
+    }
+    let subfolder = subfolder.to_string_lossy();
+    let mut parts: Vec<&str> = subfolder.split('/').filter(|part| !part.is_empty()).collect();
+    for part in pattern.split('/') {
+        match part {
+            "." => {}
+            ".." => _ = parts.pop(),
+            name => parts.push(name),
+        }
+    }
+    format!("/{}", parts.join("/"))
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::{
     custody::lane::Lane,
-    git::{Oid, Repo, tree::Trees},
+    git::{Item, Oid, Repo, tree::Trees},
     sidecar::{
         manifest::{FileState, Snapshot},
         store,
@@ -13,31 +13,19 @@ use crate::{
 };
 
 pub fn is_finished(repo: &Repo, lane: &Lane) -> Result<bool> {
-    let sent = lane
-        .tenure
-        .fencing_id()
-        .filter(|_| lane.tenure.arrival.is_none())
-        .map(|id| store::load(repo, id))
-        .transpose()?
-        .flatten();
+    let Some(id) = lane.tenure.fencing_id().filter(|_| lane.tenure.arrival.is_none()) else { return Ok(false) };
+    let sent = store::load(repo, id)?;
     let Some(sent) = sent.filter(|sent| sent.capsule.tally.operation.is_none()) else { return Ok(false) };
     let (top, submodules) = (sent.manifest.top(), &sent.manifest.snapshots[1..]);
     if submodules.iter().any(|snapshot| !snapshot.entries.is_empty()) {
         return Ok(false);
     }
-    let mut upstreams =
-        Vec::from_iter(position::upstream(repo, lane.branch.as_deref())?.and_then(|upstream| upstream.tip));
-    for name in repo
-        .origin()
-        .iter()
-        .flat_map(|origin| ["HEAD", "main", "master"].map(|name| format!("refs/remotes/{origin}/{name}")))
-    {
-        upstreams.extend(repo.resolve(&name)?.filter(|tip| !upstreams.contains(tip)));
-    }
     // A lane that left with nothing of its own proves nothing by being in its upstream: its holder may be at work.
-    let had_work = !top.entries.is_empty() || sent.capsule.tally.commits > 0;
-    let then = top.upstream.as_ref().and_then(|upstream| upstream.tip);
-    for upstream in upstreams.into_iter().filter(|upstream| had_work && Some(*upstream) != then) {
+    if top.entries.is_empty() && sent.capsule.tally.commits == 0 {
+        return Ok(false);
+    }
+    let upstream_when_sent = top.upstream.as_ref().and_then(|upstream| upstream.tip);
+    for upstream in upstreams(repo, lane)?.into_iter().filter(|upstream| Some(*upstream) != upstream_when_sent) {
         if has_changes(repo, top, upstream)?
             && top.position.commit().map_or(Ok(true), |commit| repo.is_merged_into(commit, upstream))?
         {
@@ -45,6 +33,17 @@ pub fn is_finished(repo: &Repo, lane: &Lane) -> Result<bool> {
         }
     }
     Ok(false)
+}
+
+/// The tips that the lane may have been merged into: its own upstream's, and that of origin's main branch.
+fn upstreams(repo: &Repo, lane: &Lane) -> Result<Vec<Oid>> {
+    let mut tips = Vec::from_iter(position::upstream(repo, lane.branch.as_deref())?.and_then(|upstream| upstream.tip));
+    if let Some(origin) = repo.origin() {
+        for name in ["HEAD", "main", "master"] {
+            tips.extend(repo.resolve(&format!("refs/remotes/{origin}/{name}"))?.filter(|tip| !tips.contains(tip)));
+        }
+    }
+    Ok(tips)
 }
 
 /// Whether each uncommitted change is in `upstream`, or was on the way there.
@@ -58,11 +57,8 @@ fn has_changes(repo: &Repo, sent: &Snapshot, upstream: Oid) -> Result<bool> {
             FileState::Indexed => entry.index.item(),
             FileState::Deleted | FileState::Stays => None,
         };
-        let found = trees.get(tree, &entry.path)?;
-        if found != wanted
-            && !wanted
-                .map_or(Ok(false), |item| repo.ever_had(&entry.path, item.id, sent.position.commit(), upstream))?
-        {
+        let was_there = |item: Item| repo.ever_had(&entry.path, item.id, sent.position.commit(), upstream);
+        if trees.get(tree, &entry.path)? != wanted && !wanted.map_or(Ok(false), was_there)? {
             return Ok(false);
         }
     }

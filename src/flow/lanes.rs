@@ -1,5 +1,7 @@
 //! Finding the lanes of a clone.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::message::Wanted;
@@ -15,8 +17,13 @@ use crate::{
         store::State,
         tenure::{Custody, Refusal},
     },
-    git::{Repo, history::Excluded, refs::branch_ref, status::Untracked},
-    sidecar::capsule::{Position, lane_name},
+    git::{
+        Oid, Repo,
+        history::Excluded,
+        refs::{branch_ref, is_valid_branch},
+        status::Untracked,
+    },
+    sidecar::capsule::Position,
     snapshot::{
         position,
         scan::{self, Scan, Wishes},
@@ -45,15 +52,12 @@ impl Place {
                 return Self::of(&worktree);
             }
         }
-        let tip =
-            crate::git::refs::is_valid_branch(branch).then(|| repo.resolve(&branch_ref(branch))).transpose()?.flatten();
+        let tip = if is_valid_branch(branch) { repo.resolve(&branch_ref(branch))? } else { None };
         if tip.is_none() {
-            return Err(Blocker::new(
-                "lane-missing",
-                format!("there is no branch {}", shell_word(branch)),
-                "git branch --list",
-            )
-            .into());
+            let title = format!("there is no branch {}", shell_word(branch));
+            return Err(Blocker::new("lane-missing", title, "git branch --list")
+                .detail("Name one of its branches.")
+                .into());
         }
         Ok(Self {
             repo: repo.reopen()?,
@@ -64,37 +68,26 @@ impl Place {
 
     /// `None` for a detached lane whose worktree has moved on to a branch.
     pub fn of_lane(repo: &Repo, lane: &Lane) -> Result<Option<Self>> {
-        match &lane.branch {
-            Some(branch) => Self::of_branch(repo, branch).map(Some),
-            None => Ok(repo
-                .worktree(&lane.worktree)?
-                .map(|worktree| Self::of(&worktree))
-                .transpose()?
-                .filter(|place| place.position.branch.is_none())),
+        if let Some(branch) = &lane.branch {
+            return Self::of_branch(repo, branch).map(Some);
         }
+        let Some(worktree) = repo.worktree(&lane.worktree)? else { return Ok(None) };
+        Ok(Some(Self::of(&worktree)?).filter(|place| place.position.branch.is_none()))
     }
 
     /// The lane that a pull from here is after.
     pub fn wanted(repo: &Repo, state: &State, wanted: &Wanted) -> Result<Self> {
-        let known = wanted.lane.and_then(|id| state.lanes.get(&id)).map(|lane| Self::of_lane(repo, lane));
-        let record = wanted
-            .lane
-            .and_then(|id| state.lanes.get(&id))
-            .filter(|lane| !lane.worktree.is_empty() && !wanted.commits_only);
-        if let Some(lane) =
-            record.filter(|lane| repo.common_dir.join("worktrees").join(lane.worktree.as_path()).exists())
-            && repo.worktree(&lane.worktree)?.is_none()
-        {
-            let title = format!("the worktree that has {}'s uncommitted work has been moved or deleted", lane.name());
-            let detail = "If it was moved, run `git worktree repair <its new path>` there. If it is gone for good, only commits can come:";
-            return Err(Blocker::new("worktree-missing", title, "git worktree prune").detail(detail).into());
+        let known = wanted.lane.and_then(|id| state.lanes.get(&id));
+        if let Some(lane) = known.filter(|_| !wanted.commits_only) {
+            check_worktree_is_there(repo, lane)?;
         }
         if known.is_none() && wanted.branch.is_none() && wanted.owed_by == Some(state.clone) {
             let title = "that machine no longer has this lane: its landing was undone, or its branch deleted";
             let detail = "To take another lane from there, name its branch.";
             return Err(Blocker::new(LANE_GONE, title, "git handoff release").detail(detail).into());
         }
-        let place = match (known.transpose()?.flatten(), &wanted.branch) {
+        let known = known.map(|lane| Self::of_lane(repo, lane)).transpose()?.flatten();
+        let place = match (known, &wanted.branch) {
             (Some(place), _) => place,
             (None, Some(branch)) => Self::of_branch(repo, branch)?,
             (None, None) => Self::of(repo)?,
@@ -156,6 +149,18 @@ impl Place {
     }
 }
 
+/// Refuses a lane whose linked worktree Git still lists, but cannot find.
+fn check_worktree_is_there(repo: &Repo, lane: &Lane) -> Result<()> {
+    let is_listed =
+        !lane.worktree.is_empty() && repo.common_dir.join("worktrees").join(lane.worktree.as_path()).exists();
+    if !is_listed || repo.worktree(&lane.worktree)?.is_some() {
+        return Ok(());
+    }
+    let title = format!("the worktree that has {}'s uncommitted work has been moved or deleted", lane.name());
+    let detail = "If it was moved, run `git worktree repair <its new path>` there. If it is gone for good, only commits can come:";
+    Err(Blocker::new("worktree-missing", title, "git worktree prune").detail(detail).into())
+}
+
 /// Each worktree's lane, then each known lane that has no worktree now.
 pub fn all_places(repo: &Repo, state: &State) -> Result<Vec<Place>> {
     let mut places = repo.worktrees()?.iter().map(Place::of).collect::<Result<Vec<_>>>()?;
@@ -165,6 +170,17 @@ pub fn all_places(repo: &Repo, state: &State) -> Result<Vec<Place>> {
         }
     }
     Ok(places)
+}
+
+/// The branches that are no lanes, and so stay behind in `push --all`, with commits that no remote and no lane has.
+pub fn skipped_branches(repo: &Repo) -> Result<Vec<Bytes>> {
+    let places = all_places(repo, &State::read(repo)?)?;
+    let in_lanes = places.iter().flat_map(|place| place.position.commits()).collect();
+    let branches = repo.list_refs(&branch_ref(""))?;
+    let tips: Vec<Oid> = branches.iter().map(|(_, tip)| *tip).collect();
+    let unsent = BTreeSet::from_iter(repo.range(&tips, &Excluded { commits: in_lanes, published: true })?.commits);
+    let skipped = branches.iter().filter(|(_, tip)| unsent.contains(tip));
+    Ok(skipped.filter_map(|(name, _)| name.strip_prefix(&branch_ref(""))).map(Bytes::from).collect())
 }
 
 /// Refuses a submodule that was handed off by itself, and so is not its parent's to send or to change.
@@ -181,9 +197,8 @@ pub fn check_submodule_is_held(repo: &Repo, position: &Position) -> Result<()> {
 
 /// Why the state machine said no, and what to do about it.
 pub fn refusal(why: Refusal, lane: &Lane) -> Blocker {
-    let (name, peer) = (lane_name(lane.branch.as_deref()), lane.peer_name());
-    let release = format!("git handoff release --force {}", lane.branch.as_deref().map(shell_word).unwrap_or_default());
-    let release = release.trim_end();
+    let (name, peer) = (lane.name(), lane.peer_name());
+    let release = naming("git handoff release --force", lane.branch.as_deref());
     let is_open = matches!(lane.tenure.custody, Custody::Offered { .. });
     match why {
         Refusal::Fenced if is_open => {
@@ -206,8 +221,15 @@ pub fn refusal(why: Refusal, lane: &Lane) -> Blocker {
         )
         .detail(format!("Bring the real one back first ({}), or lift the fence.", lane.way_back())),
         Refusal::AlreadyLanded => {
-            Blocker::new("already-landed", format!("this is the very handoff by which {name} left here"), release)
-.detail("To bring the lane home, pull the file that its holder wrote. Lift the fence only if nobody has taken this one.")
+            let title = format!("this is the very handoff by which {name} left here");
+            let detail = "To bring the lane home, pull the file that its holder wrote. \
+                Lift the fence only if nobody has taken this one.";
+            Blocker::new("already-landed", title, release).detail(detail)
         }
     }
+}
+
+/// `command`, with the lane's branch after it if it has one.
+pub fn naming(command: &str, branch: Option<&str>) -> String {
+    branch.map_or_else(|| command.into(), |branch| format!("{command} {}", shell_word(branch)))
 }

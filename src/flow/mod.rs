@@ -29,6 +29,7 @@ mod strict;
 pub mod undo;
 mod unpark;
 
+pub use lanes::skipped_branches;
 pub use receive::review::Review;
 use serde::{Deserialize, Serialize};
 

@@ -4,9 +4,17 @@ use anyhow::Result;
 
 use super::{lanes::Place, report::Report, session::Session};
 use crate::{
-    base::{blocker::Blocker, bytes::Bytes, id::Id},
-    custody::{lane::Lane, store::Store},
-    git::{Oid, Repo, tree::Trees},
+    base::{
+        blocker::{AGAIN, Blocker},
+        bytes::Bytes,
+        id::Id,
+        text::shell_word,
+    },
+    custody::{
+        lane::Lane,
+        store::{State, Store},
+    },
+    git::{Item, Mode, Oid, Repo, refs::branch_ref, tree::Trees},
     landing::{
         apply::{Ready, Terms},
         draft::Draft,
@@ -17,7 +25,12 @@ use crate::{
         stage::stage,
         view::View,
     },
-    sidecar::{Handoff, capsule::Position, content::Contents, store},
+    sidecar::{
+        Handoff,
+        capsule::{Position, lane_name},
+        content::Contents,
+        store,
+    },
 };
 
 pub fn park(repo: &Repo, dry_run: bool) -> Result<Report> {
@@ -26,20 +39,35 @@ pub fn park(repo: &Repo, dry_run: bool) -> Result<Report> {
         return Ok(report);
     }
     let place = Place::of(repo)?;
-    let lanes = &session.store.state.lanes;
-    match place
-        .lane(&session.store.state)
-        .filter(|id| lanes[id].tenure.arrival.is_none())
-        .and_then(|id| Some((id, lanes[&id].tenure.fencing_id()?)))
-    {
-        Some((lane, sent)) => clear(&mut session.store, repo, lane, Some(sent), dry_run),
+    let state = &session.store.state;
+    let own = place.lane(state).filter(|id| state.lanes[id].tenure.arrival.is_none());
+    let Some((lane, sent)) = own.and_then(|id| Some((id, state.lanes[&id].tenure.fencing_id()?))) else {
+        return Err(not_fenced(&place, state).into());
+    };
+    clear(&mut session.store, repo, lane, Some(sent), dry_run)
+}
+
+fn not_fenced(place: &Place, state: &State) -> Blocker {
+    let name = lane_name(place.position.branch.as_deref());
+    // `git switch` takes uncommitted work along, so the stale copy of another lane may lie here.
+    let has_left_a_copy = |lane: &&Lane| {
+        let is_another = lane.branch != place.position.branch;
+        is_another && lane.tenure.fencing_id().is_some() && !lane.parked && lane.worktree == place.repo.worktree_name()
+    };
+    let way_back = |lane: &Lane| {
+        let detached = || lane.pinned.map(|commit| format!("--detach {commit}"));
+        lane.branch.as_deref().map(shell_word).or_else(detached)
+    };
+    let latest = state.lanes.values().filter(has_left_a_copy).max_by_key(|lane| lane.time);
+    match latest.and_then(|lane| Some((lane.name(), way_back(lane)?))) {
+        Some((sent, target)) => {
+            let title = format!("{sent} was handed off from this worktree, which is now on {name}");
+            Blocker::new("not-fenced", title, format!("git switch {target} && {AGAIN}"))
+                .detail("A lane is parked while it is checked out.")
+        }
         None => {
-            let blocker = Blocker::new(
-                "not-fenced",
-                "this lane is not fenced, so what is here is its only copy",
-                "git handoff push",
-            );
-            Err(blocker.detail("Only the stale copy of a lane that was handed off can be parked.").into())
+            Blocker::new("not-fenced", format!("{name} is not fenced, so it has no stale copy"), "git handoff push")
+                .detail("Only a lane that was handed off can be parked.")
         }
     }
 }
@@ -73,16 +101,18 @@ pub(super) fn clean_drafts<'s>(
 ) -> Result<Vec<Draft<'s>>> {
     let mut drafts: Vec<Draft<'s>> = Vec::new();
     for site in sites {
+        if drafts.iter().any(|above| puts_aside(above, site)) {
+            continue;
+        }
         let (repo, here) = (&site.repo, site.survey().position.clone());
         let stale = sent.and_then(|sent| sent.manifest.snapshot_at(&site.folder));
-        let after = match drafts.iter().rfind(|parent| repo.root.starts_with(&parent.site.repo.root)) {
+        let after = match parent_of(site, &drafts) {
             None if here.branch.is_some() => Position { branch: here.branch.clone(), tip: commit, detached: None },
             None => here.clone(),
             Some(parent) => {
-                let path = Bytes::from(repo.root.strip_prefix(&parent.site.repo.root)?);
-                let pinned = Trees::new(&parent.site.repo).get(parent.goal.incoming.tree, &path)?.map(|item| item.id);
                 // A submodule that has moved since it was sent is somebody's work.
-                match pinned.filter(|id| repo.has_commit(*id) && stale.is_some_and(|stale| stale.position == here)) {
+                let is_as_sent = stale.is_some_and(|stale| stale.position == here);
+                match gitlink(parent, site)?.filter(|id| is_as_sent && repo.has_commit(*id)) {
                     Some(pinned) if here.commit() != Some(pinned) => {
                         Position { detached: Some(pinned), ..Position::default() }
                     }
@@ -90,10 +120,9 @@ pub(super) fn clean_drafts<'s>(
                 }
             }
         };
-        let tip =
-            after.branch.as_ref().filter(|_| after.tip != here.tip).map(|branch| crate::git::refs::branch_ref(branch));
+        let moved_branch = after.branch.as_deref().filter(|_| after.tip != here.tip).map(branch_ref);
         let moves = Moves {
-            refs: tip.map(|name| (name, Change { before: here.tip, after: after.tip })).into_iter().collect(),
+            refs: Vec::from_iter(moved_branch.map(|name| (name, Change { before: here.tip, after: after.tip }))),
             operation: Change { before: site.survey().operation.clone(), after: Default::default() },
             position: Change { before: here, after: after.clone() },
             ..Moves::default()
@@ -105,6 +134,44 @@ pub(super) fn clean_drafts<'s>(
         drafts.push(draft);
     }
     Ok(drafts)
+}
+
+fn parent_of<'d, 's>(site: &Site, earlier: &'d [Draft<'s>]) -> Option<&'d Draft<'s>> {
+    earlier.iter().rfind(|draft| site.repo.root.starts_with(&draft.site.repo.root))
+}
+
+/// The commit that `parent` will record for the submodule. One that was added or moved since has none.
+fn gitlink(parent: &Draft<'_>, submodule: &Site) -> Result<Option<Oid>> {
+    let path = Bytes::from(submodule.repo.root.strip_prefix(&parent.site.repo.root)?);
+    Ok(Trees::new(&parent.site.repo).get(parent.goal.incoming.tree, &path)?.map(|item| item.id))
+}
+
+/// Whether `above` moves the submodule's whole folder away, as it does a clean one that its commit lacks.
+fn puts_aside(above: &Draft<'_>, submodule: &Site) -> bool {
+    let taken = above.rows.iter().zip(&above.decisions).filter(|(_, decision)| decision.file == Action::Take);
+    let mut removed = taken.filter(|(row, _)| row.incoming.file.is_none() && row.incoming.index.is_absent());
+    removed.any(|(row, _)| submodule.repo.root.starts_with(above.site.repo.root.join(row.path.as_path())))
+}
+
+/// What a person would not expect to become of a submodule that was added or moved.
+fn submodule_remarks(drafts: &[Draft<'_>]) -> Result<Vec<String>> {
+    let mut remarks = Vec::new();
+    for (at, draft) in drafts.iter().enumerate() {
+        if let Some(parent) = parent_of(draft.site, &drafts[..at])
+            && gitlink(parent, draft.site)?.is_none()
+        {
+            let folder = &draft.site.folder;
+            remarks.push(format!("HEAD has no submodule at {folder}, so that checkout stays, as an untracked folder."));
+        }
+        let is_gitlink = |item: Option<Item>| item.is_some_and(|item| item.mode == Mode::Submodule);
+        for row in draft.rows.iter().filter(|row| is_gitlink(row.incoming.index.item()) && row.index.is_absent()) {
+            if !draft.site.repo.root.join(row.path.as_path()).join(".git").exists() {
+                let folder = draft.site.folder.join(&row.path);
+                remarks.push(format!("The submodule {folder} is back in the index, but is not checked out."));
+            }
+        }
+    }
+    Ok(remarks)
 }
 
 pub(super) fn clear(store: &mut Store<'_>, top: &Repo, id: Id, sent: Option<Id>, dry_run: bool) -> Result<Report> {
@@ -120,6 +187,7 @@ pub(super) fn clear(store: &mut Store<'_>, top: &Repo, id: Id, sent: Option<Id>,
         kept: drafts.iter().flat_map(|draft| draft.paths_with(Action::Keep)).collect(),
         ..Report::done(lane.branch.clone(), notice)
     };
+    report.notices.extend(submodule_remarks(&drafts)?);
     if !dry_run {
         let terms =
             Terms { purpose: Purpose::Park, lane: id, lanes: vec![(id, Some(parked(&lane)))], pins: Vec::new() };

@@ -1,6 +1,6 @@
 //! Lifting a fence: by taking the handoff back where that can be done, else on a person's word.
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
 use super::{
     Person, carrier,
@@ -26,6 +26,7 @@ use crate::{
         verdict::Verdict,
     },
     git::Repo,
+    sidecar::capsule::lane_name,
 };
 
 #[derive(Clone, Copy, Default)]
@@ -40,23 +41,20 @@ pub struct Release {
 fn fenced_lane(session: &Session<'_>, branch: Option<&str>) -> Result<Result<(Id, Lane), Report>> {
     let (repo, state) = (session.store.repo, &session.store.state);
     let place = branch.map_or_else(|| Place::of(repo), |branch| Place::of_branch(repo, branch))?;
+    let own = place.lane(state).filter(|id| state.lanes[id].tenure.is_fenced() || state.lanes[id].parked);
     // A detached lane that its worktree has left can be named in no other way.
-    let left = || {
-        state.lanes.iter().find(|(_, lane)| {
-            branch.is_none()
-                && lane.branch.is_none()
-                && lane.worktree == repo.worktree_name()
-                && lane.tenure.is_fenced()
-        })
-    };
-    let own = place
-        .lane(state)
-        .map(|id| (id, state.lanes[&id].clone()))
-        .filter(|(_, lane)| lane.tenure.is_fenced() || lane.parked);
-    let notice = format!("{} is not fenced.", crate::sidecar::capsule::lane_name(place.position.branch.as_deref()));
+    let was_left =
+        |lane: &Lane| lane.branch.is_none() && lane.worktree == repo.worktree_name() && lane.tenure.is_fenced();
+    let left = || state.lanes.iter().find(|(_, lane)| branch.is_none() && was_left(lane)).map(|(id, _)| *id);
+    let notice = format!("{} is not fenced.", lane_name(place.position.branch.as_deref()));
     Ok(own
-        .or_else(|| left().map(|(id, lane)| (*id, lane.clone())))
+        .or_else(left)
+        .map(|id| (id, state.lanes[&id].clone()))
         .ok_or(Report::unchanged(place.position.branch, notice)))
+}
+
+fn taken_back(lane: &Lane) -> String {
+    format!("Took back {}. It is yours again.", lane.name())
 }
 
 pub fn abort(repo: &Repo, branch: Option<&str>, dry_run: bool) -> Result<Report> {
@@ -66,13 +64,11 @@ pub fn abort(repo: &Repo, branch: Option<&str>, dry_run: bool) -> Result<Report>
         Err(report) => return Ok(report),
     };
     if dry_run {
-        return Ok(Report::unchanged(
-            lane.branch.clone(),
-            format!("Would ask {} to refuse the handoff of {}.", lane.peer_name(), lane.name()),
-        ));
+        let notice = format!("Would ask {} to refuse the handoff of {}.", lane.peer_name(), lane.name());
+        return Ok(Report::unchanged(lane.branch, notice));
     }
     take_back(&mut session, id)?;
-    let report = Report::done(lane.branch.clone(), format!("Took back {}. It is yours again.", lane.name()));
+    let report = Report::done(lane.branch.clone(), taken_back(&lane));
     unpark::put_back(&mut session.store, id, report)
 }
 
@@ -116,33 +112,24 @@ pub fn release(repo: &Repo, branch: Option<&str>, how: Release, person: &dyn Per
     };
     let (name, peer) = (lane.name(), lane.peer_name());
     if how.dry_run {
-        return Ok(Report::unchanged(
-            lane.branch.clone(),
-            format!("Would lift the fence on {name}, which was handed to {peer}."),
-        ));
+        let notice = format!("Would lift the fence on {name}, which was handed to {peer}.");
+        return Ok(Report::unchanged(lane.branch.clone(), notice));
     }
     let is_finished = is_finished(repo, &lane)?;
     // An open offer is withdrawn even so, lest somebody take it later.
     let is_settled = matches!(lane.tenure.custody, Custody::Away { .. }) && (how.force || is_finished);
-    let taken_back = if is_settled { Err(anyhow::anyhow!("it was accepted")) } else { take_back(&mut session, id) };
+    let withdrawal = if is_settled { Err(anyhow!("it was accepted")) } else { take_back(&mut session, id) };
     session.store.reload()?;
-    let notice = match &taken_back {
-        Ok(()) => format!("Took back {name}. It is yours again."),
+    let notice = match &withdrawal {
+        Ok(()) => taken_back(&lane),
         Err(_) if is_finished => format!("What was sent of {name} is all in upstream, so its fence is lifted."),
         Err(why) => {
-            let question = format!("{peer} may hold {name}, and both could then commit. Lift the fence all the same?");
-            if !how.force && person.confirm(&question) != Some(true) {
-                let blocker = Blocker::new(
-                    "needs-force",
-                    format!("{peer} may hold {name}, and both could then commit"),
-                    format!("{AGAIN} --force"),
-                );
-                return Err(blocker
-                    .detail(format!(
-                        "It could not be taken back: {why:#}.\nTo bring the work home instead: {}",
-                        lane.way_back()
-                    ))
-                    .into());
+            let risk = format!("{peer} may hold {name}, and both could then commit");
+            if !how.force && person.confirm(&format!("{risk}. Lift the fence all the same?")) != Some(true) {
+                let way_back = lane.way_back();
+                let detail =
+                    format!("It could not be taken back: {why:#}.\nTo bring the work home instead: {way_back}");
+                return Err(Blocker::new("needs-force", risk, format!("{AGAIN} --force")).detail(detail).into());
             }
             format!("Lifted the fence on {name} by force. {peer} may hold it too, so two clones can now commit on it.")
         }

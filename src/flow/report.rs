@@ -9,7 +9,7 @@ use crate::{
     landing::apply::Surprise,
     sidecar::{
         Handoff,
-        capsule::{Kind, Tally},
+        capsule::{Capsule, Kind, Tally},
         manifest::LeftBehind,
     },
 };
@@ -60,7 +60,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn of_capsule(capsule: &crate::sidecar::capsule::Capsule) -> Self {
+    pub fn of_capsule(capsule: &Capsule) -> Self {
         Self {
             id: capsule.id,
             fingerprint: capsule.fingerprint(),

@@ -2,20 +2,27 @@
 
 use anyhow::Result;
 
-use super::{conversation::sequel, report::Report, session::Session};
+use super::{conversation::sequel, lanes::naming, report::Report, session::Session};
 use crate::{
-    base::{blocker::Stop, bytes::Bytes, text::shell_word},
-    custody::{lane::Lane, store::Store},
-    git::Repo,
+    base::{
+        blocker::{Blocker, Stop},
+        bytes::Bytes,
+        id::Id,
+        text::shell_word,
+    },
+    custody::{lane::Lane, store::State, tenure::Custody},
+    git::{Oid, Repo, refs::branch_ref},
     landing::{
         apply::{Ready, Terms},
         draft::Draft,
-        journal::{Folder, Journal, Purpose},
+        journal::{Folder, Journal, Part, Purpose},
         plan::{Action, Resolution},
         site::Site,
         stage::stage,
-        undo::{cannot_undo, reverse},
+        undo::reverse,
     },
+    route,
+    sidecar::capsule::Position,
 };
 
 /// With `force`, edits made since the landing give way, and are kept as a landing keeps what it replaces.
@@ -26,74 +33,28 @@ pub fn undo(repo: &Repo, force: bool, dry_run: bool) -> Result<Report> {
     }
     let store = &mut session.store;
     let undoable = || store.state.landings.iter().rev().filter(|past| past.can_undo);
-    let Some(past) = undoable().find(|past| past.worktree == repo.worktree_name()).or(undoable().next()).cloned()
-    else {
+    let Some(past) = undoable().find(|past| past.worktree == repo.worktree_name()).or(undoable().next()) else {
         return Ok(Report::unchanged(None, "There is no landing to undo."));
     };
     let folder = Folder::of(repo, past.journal);
     let journal = folder.read_journal()?;
-    let top = repo
-        .worktree(&journal.worktree)?
-        .ok_or_else(|| anyhow::Error::from(cannot_undo("the worktree of the last landing is gone".into())))?;
-    check_custody(store, &journal)?;
-
-    let parts: Vec<_> = journal.parts.iter().filter(|part| !part.is_fresh).collect();
-    let mut sites =
-        parts.iter().map(|part| Ok(Site::new(part.open(&top)?, part.folder.clone()))).collect::<Result<Vec<_>>>()?;
-    sites.iter_mut().try_for_each(|site| site.finish_survey().map(drop))?;
-    let mut drafts = Vec::new();
-    for (site, part) in sites.iter().zip(parts) {
-        let (goal, moves) = reverse(site, part, &folder)?;
-        let draft =
-            Draft::new(site, goal, moves, if force { Resolution::Theirs } else { Resolution::Refuse }, &drafts)?;
-        draft.check_writable()?;
-        drafts.push(draft);
-    }
-    let conflicts: Vec<Bytes> = drafts.iter().flat_map(|draft| draft.paths_with(Action::Conflict)).collect();
-    if !conflicts.is_empty() {
-        return Err(Stop::Conflict(conflicts).into());
-    }
-
-    let branch = journal.parts[0].moves.position.after.branch.clone();
-    let (what, handoff) = match journal.purpose {
-        Purpose::Land { handoff, .. } => ("landing", Some(handoff)),
-        Purpose::Park => ("park", None),
-        _ => ("fast-forward", None),
+    let Some(top) = repo.worktree(&journal.worktree)? else {
+        return Err(cannot_undo("the worktree of the last landing is gone", None, &folder));
     };
-    let mut report = Report::done(branch, format!("{} the last {what}.", if dry_run { "Would undo" } else { "Undid" }));
-    report.path = Some(top.root.as_path().into());
-    if let Some(lane) = journal
-        .lanes
-        .iter()
-        .find_map(|(_, record)| record.after.as_ref().filter(|lane| handoff.is_some() && lane.base == handoff))
-    {
-        // A relay drops the content of a handoff when it is claimed.
-        let again = match lane.peer.as_ref().is_some_and(crate::route::is_relay) {
-            true => "to have the lane here, then push it again".into(),
-            false => format!("to take the lane again, `git handoff pull {}`", shell_word(lane.peer_name())),
-        };
-        report.notices.push(format!(
-            "The sender is still fenced. To carry on there, run `git handoff release --force` on it; {again}."
-        ));
+    check_custody(&store.state, &journal, &folder)?;
+
+    let parts: Vec<&Part> = journal.parts.iter().filter(|part| !part.is_fresh).collect();
+    let mut sites = Vec::new();
+    for part in &parts {
+        let mut site = Site::new(part.open(&top)?, part.folder.clone());
+        site.finish_survey()?;
+        check_unmoved(&site, &part.moves.position.after, &folder)?;
+        sites.push(site);
     }
+    let drafts = plan(&sites, &parts, &folder, if force { Resolution::Theirs } else { Resolution::Refuse })?;
+    let mut report = Report { path: Some(top.root.as_path().into()), ..describe(&journal, dry_run) };
     if !dry_run {
-        // Only a landing changed who holds a lane. After anything else, custody stays as it is now.
-        let restored = |id, before: &Option<Lane>| match (store.state.lanes.get(id), before) {
-            (Some(now), Some(before)) if handoff.is_none() => Some(Lane {
-                parked: before.parked && now.parked,
-                pinned: before.pinned,
-                submodules: before.submodules.clone(),
-                ..now.clone()
-            }),
-            _ => before.clone(),
-        };
-        let lanes = journal.lanes.iter().map(|(id, record)| (*id, restored(id, &record.before))).collect();
-        let lane = journal
-            .lanes
-            .iter()
-            .find(|(_, record)| record.after.as_ref().is_some_and(|lane| lane.base == handoff))
-            .map_or(journal.lane, |(id, _)| *id);
-        let terms = Terms { purpose: Purpose::Undo { journal: journal.id, handoff }, lane, lanes, pins: Vec::new() };
+        let terms = terms(&store.state, &journal);
         let ready = Ready::new(store, &drafts, stage(&top, &drafts, "")?, terms)?;
         // Before the decision, since nothing would call for it after a crash.
         sequel::restore(&top, journal.id)?;
@@ -102,28 +63,128 @@ pub fn undo(repo: &Repo, force: bool, dry_run: bool) -> Result<Report> {
     Ok(report)
 }
 
-/// Putting back an old record of a lane that has since been sent, or released, would make a second holder.
-fn check_custody(store: &Store<'_>, journal: &Journal) -> Result<()> {
-    let standing = |lane: Option<&Lane>| {
-        lane.map(|lane| {
-            (lane.tenure.is_fenced(), lane.tenure.fencing_id().or(lane.tenure.lineage.last().map(|link| link.id)))
-        })
-        .unwrap_or_default()
+fn plan<'s>(sites: &'s [Site], parts: &[&Part], folder: &Folder, resolution: Resolution) -> Result<Vec<Draft<'s>>> {
+    let mut drafts = Vec::new();
+    for (site, part) in sites.iter().zip(parts) {
+        let (goal, moves) = reverse(site, part, folder)?;
+        let draft = Draft::new(site, goal, moves, resolution, &drafts)?;
+        draft.check_writable()?;
+        drafts.push(draft);
+    }
+    let conflicts: Vec<Bytes> = drafts.iter().flat_map(|draft| draft.paths_with(Action::Conflict)).collect();
+    if conflicts.is_empty() { Ok(drafts) } else { Err(Stop::Conflict(conflicts).into()) }
+}
+
+/// `None` after a park or a fast-forward.
+fn landed_handoff(journal: &Journal) -> Option<Id> {
+    if let Purpose::Land { handoff, .. } = journal.purpose { Some(handoff) } else { None }
+}
+
+/// The lane whose base the landing set, with its record as that left it.
+fn landed_lane(journal: &Journal) -> Option<(Id, &Lane)> {
+    let mut records = journal.lanes.iter().filter_map(|(id, record)| Some((*id, record.after.as_ref()?)));
+    records.find(|(_, lane)| lane.base == landed_handoff(journal))
+}
+
+fn describe(journal: &Journal, dry_run: bool) -> Report {
+    let what = match journal.purpose {
+        Purpose::Land { .. } => "landing",
+        Purpose::Park => "park",
+        _ => "fast-forward",
     };
+    let branch = journal.parts[0].moves.position.after.branch.clone();
+    let mut report = Report::done(branch, format!("{} the last {what}.", if dry_run { "Would undo" } else { "Undid" }));
+    if let Some((_, lane)) = landed_handoff(journal).and(landed_lane(journal)) {
+        // A relay drops the content of a handoff when it is claimed.
+        let again = match lane.peer.as_ref().is_some_and(route::is_relay) {
+            true => "to have the lane here, then push it again".into(),
+            false => format!("to take the lane again, `git handoff pull {}`", shell_word(lane.peer_name())),
+        };
+        report.notices.push(format!(
+            "The sender is still fenced. To carry on there, run `git handoff release --force` on it; {again}."
+        ));
+    }
+    report
+}
+
+fn terms(state: &State, journal: &Journal) -> Terms {
+    let handoff = landed_handoff(journal);
+    // Only a landing changed who holds a lane. After anything else, custody stays as it is now.
+    let restored = |id, before: &Option<Lane>| match (state.lanes.get(id), before) {
+        (Some(now), Some(before)) if handoff.is_none() => Some(Lane {
+            parked: before.parked && now.parked,
+            pinned: before.pinned,
+            submodules: before.submodules.clone(),
+            ..now.clone()
+        }),
+        _ => before.clone(),
+    };
+    Terms {
+        purpose: Purpose::Undo { journal: journal.id, handoff },
+        lane: landed_lane(journal).map_or(journal.lane, |(id, _)| id),
+        lanes: journal.lanes.iter().map(|(id, record)| (*id, restored(id, &record.before))).collect(),
+        pins: Vec::new(),
+    }
+}
+
+/// Where no command can make the undo possible, the fix lists the files that it would have put back.
+fn cannot_undo(title: &str, fix: Option<String>, folder: &Folder) -> anyhow::Error {
+    let replaced = Bytes::from(folder.replaced_files().as_path());
+    let fix = fix.unwrap_or_else(|| format!("ls -l {}", shell_word(&replaced)));
+    Blocker::new("cannot-undo", title, fix).detail(format!("The files that it replaced are in {replaced}.")).into()
+}
+
+/// `landed` is where the landing left the site.
+fn check_unmoved(site: &Site, landed: &Position, folder: &Folder) -> Result<()> {
+    if site.survey().position == *landed {
+        return Ok(());
+    }
+    let place = if site.folder.is_empty() { String::new() } else { format!(" of {}", site.folder) };
+    Err(cannot_undo(&format!("HEAD{place} has moved since the last landing"), way_back(site, landed)?, folder))
+}
+
+/// The commands that return HEAD to `landed`, and keep on a new branch any commit that this would leave behind.
+fn way_back(site: &Site, landed: &Position) -> Result<Option<String>> {
+    let now = &site.survey().position;
+    let mut steps = Vec::new();
+    let keep = |commit: Oid| format!("branch --force before-undo-{0} {0}", commit.short());
+    steps.extend(now.detached.map(keep));
+    match (&landed.branch, landed.tip, landed.detached) {
+        _ if site.survey().operation.name().is_some() => return Ok(None),
+        (None, _, Some(commit)) => steps.push(format!("switch --detach {}", commit.short())),
+        (Some(branch), Some(tip), None) => {
+            let Some(tip_now) = site.repo.resolve(&branch_ref(branch))? else { return Ok(None) };
+            steps.extend((now.branch != landed.branch).then(|| format!("switch {}", shell_word(branch))));
+            if tip_now != tip {
+                steps.extend([keep(tip_now), format!("reset --keep {}", tip.short())]);
+            }
+        }
+        // A rebase that has gone on cannot be wound back, nor a first commit.
+        _ => return Ok(None),
+    }
+    let git = format!("git -C {}", shell_word(Bytes::from(site.repo.root.as_path())));
+    Ok(Some(steps.iter().map(|step| format!("{git} {step}")).collect::<Vec<_>>().join(" && ")))
+}
+
+/// Whether a lane is fenced, and its latest handoff.
+fn standing(lane: Option<&Lane>) -> (bool, Option<Id>) {
+    let Some(Lane { tenure, .. }) = lane else { return (false, None) };
+    (tenure.is_fenced(), tenure.fencing_id().or(tenure.lineage.last().map(|link| link.id)))
+}
+
+/// Putting back an old record of a lane that has since been sent, or released, would make a second holder.
+fn check_custody(state: &State, journal: &Journal, folder: &Folder) -> Result<()> {
+    let is_in_journal = |id: Id| journal.lanes.iter().any(|(known, _)| *known == id);
     for (id, record) in &journal.lanes {
-        let now = store.state.lanes.get(id);
-        let on_branch = record
-            .before
-            .iter()
-            .chain(&record.after)
-            .filter_map(|lane| store.state.lane_of_branch(lane.branch.as_ref()?));
-        let has_newcomer = on_branch.into_iter().any(|other| journal.lanes.iter().all(|(id, _)| *id != other));
-        let (is_fenced, last) = standing(now);
-        let (was_fenced, last_then) = standing(record.after.as_ref());
+        let branches = record.before.iter().chain(&record.after).filter_map(|lane| lane.branch.as_deref());
+        let has_newcomer = branches.filter_map(|branch| state.lane_of_branch(branch)).any(|id| !is_in_journal(id));
+        let now = state.lanes.get(id);
         // Only a landing is undone together with its custody. After anything else, a lane that is free now stays so.
-        let is_free = !is_fenced && !matches!(journal.purpose, Purpose::Land { .. });
-        if has_newcomer || (!is_free && (last, is_fenced) != (last_then, was_fenced)) {
-            return Err(cannot_undo("the lane has been handed on since the last landing".into()).into());
+        let stays_free = landed_handoff(journal).is_none() && now.is_none_or(|lane| !lane.tenure.is_fenced());
+        if has_newcomer || (!stays_free && standing(now) != standing(record.after.as_ref())) {
+            let on_offer = now.filter(|lane| matches!(lane.tenure.custody, Custody::Offered { .. }));
+            let fix = on_offer.map(|lane| naming("git handoff abort", lane.branch.as_deref()));
+            return Err(cannot_undo("the lane has been handed on since the last landing", fix, folder));
         }
     }
     Ok(())

@@ -4,11 +4,12 @@ use anyhow::{Context, Result};
 
 use super::{
     Nobody, Options,
+    lanes::naming,
     receive::{Gate, Reception},
     report::Report,
 };
 use crate::{
-    base::{blocker::Blocker, bytes::Bytes, id::Id, text::shell_word},
+    base::{blocker::Blocker, bytes::Bytes, id::Id},
     custody::{
         lane::{Lane, Peer},
         store::Store,
@@ -25,7 +26,7 @@ pub(super) fn still_parked(lane: &Lane) -> Blocker {
 }
 
 pub(super) fn command(lane: &Lane) -> String {
-    format!("git handoff abort {}", lane.branch.as_deref().map(shell_word).unwrap_or_default()).trim_end().into()
+    naming("git handoff abort", lane.branch.as_deref())
 }
 
 /// Lands the lane's own handoff again, as a copy, if the lane needs that; and adds to `report`.

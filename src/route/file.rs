@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{BufReader, BufWriter, ErrorKind, Read, Write},
+    io::{self, BufReader, BufWriter, ErrorKind, Read, Write},
     path::Path,
 };
 
@@ -10,7 +10,12 @@ use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 
 use crate::{
-    base::{blocker::Blocker, bytes::Bytes, durable, fail_point, text::shell_word},
+    base::{
+        blocker::{AGAIN, Blocker},
+        bytes::Bytes,
+        durable, fail_point,
+        text::shell_word,
+    },
     sidecar::{
         frames::{self, StreamReader, StreamWriter},
         invalid,
@@ -18,6 +23,8 @@ use crate::{
         payload::Payload,
     },
 };
+
+const BUFFER: usize = 256 << 10;
 
 pub fn seal(payload: Payload<'_>, key: &Key, out: impl Write) -> Result<()> {
     let mut sealed = key.seal(out)?;
@@ -53,7 +60,7 @@ pub fn exists(path: &Path) -> Blocker {
 /// Written beside `path`, and not yet under its name.
 pub fn prepare(path: &Path, payload: Payload<'_>, key: &Key) -> Result<NamedTempFile> {
     let file = durable::temporary(durable::folder_of(path), 0o666)?;
-    let written = seal(payload, key, BufWriter::with_capacity(256 << 10, file.as_file()))
+    let written = seal(payload, key, BufWriter::with_capacity(BUFFER, file.as_file()))
         .and_then(|()| Ok(file.as_file().sync_all()?));
     written.map(|()| file).with_context(|| format!("cannot write {}", path.display()))
 }
@@ -71,13 +78,9 @@ pub fn publish(file: NamedTempFile, path: &Path) -> Result<()> {
 
 /// The payload, and the key that opened it.
 pub fn open(path: &Path) -> Result<(impl Read + use<>, Key)> {
-    let source = || {
-        File::open(path).map(|file| BufReader::with_capacity(256 << 10, file)).map_err(|why| {
-            let name = Bytes::from(path);
-            Blocker::new("unreachable", format!("cannot read {name}"), format!("ls -l {}", shell_word(&name)))
-                .detail(why.to_string())
-        })
-    };
+    let source =
+        || File::open(path).map(|file| BufReader::with_capacity(BUFFER, file)).map_err(|why| unreadable(path, &why));
+    // A missing file is said first, even where there is no key to try.
     source()?;
     let keys = Key::all()?;
     for key in &keys {
@@ -86,4 +89,13 @@ pub fn open(path: &Path) -> Result<(impl Read + use<>, Key)> {
         }
     }
     Err(key::lacking(!keys.is_empty()).into())
+}
+
+fn unreadable(path: &Path, why: &io::Error) -> Blocker {
+    let name = Bytes::from(path);
+    let (fix, advice) = match why.kind() {
+        ErrorKind::PermissionDenied => (format!("chmod u+r {}", shell_word(&name)), ""),
+        _ => (AGAIN.into(), "\nCopy the file there, or mount its drive, first."),
+    };
+    Blocker::new("unreachable", format!("cannot read {name}"), fix).detail(format!("{why}{advice}"))
 }

@@ -58,26 +58,15 @@ impl Destination {
             let path = absolute(Path::new(typed), None)?;
             return Ok(Self { name: path.to_string_lossy().into(), route: Route::File(path) });
         }
-        let is_word =
+        let is_bare_word =
             remote.is_none() && !typed.trim_end_matches(':').contains(['/', ':']) && !typed.starts_with(['.', '~']);
-        if is_word && !Repo::is_at(Path::new(typed)) {
+        if is_bare_word && !Repo::is_at(Path::new(typed)) {
             return Ok(named(Route::Machine(machine::Address::ssh(typed.trim_end_matches(':'), None, None)?)));
         }
         let as_relay = |url: String| relay::Address { url, remote: remote.clone(), login: Default::default() };
         Ok(match url::parse(&config.rewrite_url(&url))? {
             Address::Other => named(Route::Relay(as_relay(url))),
-            Address::Local(path) => {
-                let path = absolute(&path, remote.as_ref().map(|_| root))?;
-                let with_ending =
-                    Some(path.with_added_extension("git")).filter(|bare| !path.exists() && Repo::is_at(bare));
-                let path = with_ending.unwrap_or(path);
-                let is_bare = Repo::is_at(&path) && Repo::open(&path).is_ok_and(|repo| repo.is_bare);
-                let name = remote.clone().unwrap_or_else(|| path.to_string_lossy().into());
-                match is_bare {
-                    true => Self { name, route: Route::Relay(as_relay(path.to_string_lossy().into())) },
-                    false => Self { name, route: Route::Machine(machine::Address::local(&path)) },
-                }
-            }
+            Address::Local(path) => Self::local(absolute(&path, remote.as_ref().map(|_| root))?, remote),
             Address::Ssh { .. } if known_relays.contains(&as_relay(url.clone()).text()) => {
                 named(Route::Relay(as_relay(url)))
             }
@@ -86,6 +75,19 @@ impl Destination {
                 named(Route::Machine(machine::Address { or_relay: Some(as_relay(url)), ..address }))
             }
         })
+    }
+
+    /// A checkout is a machine, and a bare repository a relay, whose `.git` can be left out as it can for Git.
+    fn local(path: PathBuf, remote: Option<String>) -> Self {
+        let with_ending = path.with_added_extension("git");
+        let path = if !path.exists() && Repo::is_at(&with_ending) { with_ending } else { path };
+        let url = path.to_string_lossy().into_owned();
+        let name = remote.clone().unwrap_or_else(|| url.clone());
+        let route = match Repo::is_at(&path) && Repo::open(&path).is_ok_and(|repo| repo.is_bare) {
+            true => Route::Relay(relay::Address { url, remote, login: Default::default() }),
+            false => Route::Machine(machine::Address::local(&path)),
+        };
+        Self { name, route }
     }
 
     /// The same for the same place and kind, however it was typed.

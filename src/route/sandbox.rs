@@ -38,10 +38,11 @@ impl Sandbox {
         }
         let key = |setting: &str| format!("handoff.sandbox.{name}.{setting}");
         let setting = |setting| config.text(&key(setting)).filter(|text| !text.trim().is_empty());
-        let invalid = |title: String, fix| Blocker::new("sandbox-invalid", title, fix);
         let Some(connect) = setting("connect") else {
             let fix = format!("git config {} '<a command that runs $CMD in instance $ID>'", shell_word(key("connect")));
-            return Err(invalid(format!("the sandbox {name} has no connect command"), fix).into());
+            return Err(
+                Blocker::new("sandbox-invalid", format!("the sandbox {name} has no connect command"), fix).into()
+            );
         };
         let lists = config.all(&key("env")).join(" ").replace(',', " ");
         let variables: Vec<String> = lists.split_whitespace().map(String::from).collect();

@@ -15,6 +15,10 @@ session() {
     echo "{\"pid\":$PPID,\"sessionId\":\"$ID\",\"status\":\"$2\"}" >$world/$1/.claude/sessions/1.json
 }
 arrived() { desk grep edit b.txt; }
+# fill <text>: run the fix, with that in its <gap>.
+fill() { eval "${FIX%%<*}$1${FIX##*>}"; }
+# on_desk <program> <script>: a login there finds it before any other.
+on_desk() { program $world/desk/.local/bin/$1 "$2"; }
 "#;
 
 /// `then` runs in the same shell as the fix. In it, `again` is the blocked command and `fix` is the printed one.
@@ -41,7 +45,7 @@ fixes! {
     empty_folder: "not-a-repository", "mkdir ~/empty", "git handoff push ~/empty", "fix; grep edit ~/empty/b.txt";
     no_repository: "not-a-repository", "mkdir ~/plain", "cd ~/plain; git handoff status", "cd ~/plain; fix; again";
     no_destination: "no-destination", "git remote remove origin", "git handoff push",
-        r#"eval "${FIX%<where>} desk"; arrived"#;
+        "fill desk; arrived";
     unreachable: "unreachable", "mv $world/bin/login ~; program $world/bin/login 'exit 255'", "git handoff push desk",
         "mv ~/login $world/bin; fix; arrived";
     another_repository: "repository-mismatch", "git init -q ~/other; cd ~/other; save x 1", "git handoff push ~/other",
@@ -59,6 +63,20 @@ fixes! {
         "program $world/bin/systemctl 'exit 1'; program $world/bin/launchctl true
         program $world/bin/crontab 'touch $world/table; test $1 = -l && exec cat $world/table; cp $1 $world/table'",
         "git handoff auto on --scheduler systemd", "fix; git handoff status --json | grep '\"relay\":\"origin\"'";
+    bare_repository: "not-a-repository", "git clone -q --bare . ~/bare; git -C ~/bare worktree add -q ~/work main",
+        "cd ~/bare; git handoff status", "cd ~/bare; cd $(fix | sed -n '2s/ .*//p'); git handoff status";
+    ambiguous_for_ff: "repository-ambiguous", "save c.txt new; cd $world/desk; mv src/app a; git clone -q $origin b",
+        "git handoff ff --on=desk", "fix; grep new $world/desk/a/c.txt";
+    no_build: "no-build",
+        r#"name=$(git-handoff --version | tr ' ' -)-riscv64-unknown-linux-musl
+        mkdir ~/release; cd ~/release; program $name/bin/git-handoff "exec '$(command -v git-handoff)' \"\$@\""
+        tar -czf $name.tar.gz $name; { sha256sum $name.tar.gz || shasum -a 256 $name.tar.gz; } >SHA256SUMS
+        git config --global handoff.releaseUrl file://$world/nowhere
+        on_desk uname 'test $1 = -m && echo riscv64 || echo Linux'; on_desk cargo 'exit 101'; on_desk git-handoff 'exit 2'"#,
+        "git handoff setup desk", "fill file://$HOME/release; git handoff push desk; arrived";
+    git_missing: "git-missing",
+        r#"git config handoff.sandbox.box.connect 'ssh desk "$CMD"'; on_desk git 'exit 127'"#, "git handoff push box",
+        "fails fix; rm $world/desk/.local/bin/git; fix; arrived";
     several_instances: "sandbox-ambiguous",
         r#"git config handoff.sandbox.box.create 'mkdir $world/$ID'; git config handoff.sandbox.box.connect 'ssh $ID "$CMD"'
         for lane in x y; do git worktree add -qb $lane ../$lane; git -C ../$lane handoff push box; done"#,
@@ -90,6 +108,29 @@ fixes! {
     fence_stale: "fence-stale",
         "git handoff push desk; cp .git/handoff/fence.config ~; git handoff pull; cp ~/fence.config .git/handoff",
         "git handoff doctor", "fix; git commit -qam free";
+    fenced_lane_left: "not-fenced", "git handoff push desk; git switch -qc other", "git handoff park",
+        "fix; git diff --quiet; git handoff pull; grep edit b.txt";
+    fenced_head_left: "not-fenced", "git switch -q --detach; git handoff push desk; git switch -q main", "git handoff park",
+        "fix; git diff --quiet";
+    lane_parked: "lane-parked",
+        "echo sent >new; git handoff push origin; git handoff park; mkdir new; touch new/x; fails git handoff abort; rm -r new",
+        "git handoff push desk", "fix; again; arrived; desk grep sent new";
+    undo_after_a_commit: "cannot-undo", "git handoff push desk; desk 'echo since >new; git add new; git commit -qm since'",
+        "desk git handoff undo",
+        r#"desk "$FIX"; again; fails arrived; desk 'git log --branches --format=%s' | grep since"#;
+    undo_after_a_switch: "cannot-undo", "git handoff push desk; desk git switch -qc other", "desk git handoff undo",
+        r#"desk "$FIX"; again; fails arrived"#;
+    undo_after_a_detached_commit: "cannot-undo",
+        "git switch -q --detach; git handoff push desk; desk git commit -q --allow-empty -m since", "desk git handoff undo",
+        r#"desk "$FIX"; again; fails arrived; desk 'git log --branches --format=%s' | grep since"#;
+    undo_of_a_lane_on_offer: "cannot-undo", "git handoff push desk; desk git handoff push origin", "desk git handoff undo",
+        r#"desk "$FIX"; again; fails arrived"#;
+    undo_of_a_lane_that_went_on: "cannot-undo", "git handoff push desk; desk git handoff push $spare --clone",
+        "desk git handoff undo", r#"desk "$FIX" | grep b.txt"#;
+    no_such_lane_there: "lane-missing", "git checkout -q .; desk 'git switch -qc topic; echo there >c.txt'",
+        "git handoff pull desk topik", r#"git handoff pull desk $(fix | sed -n 's/^\* //p'); grep there c.txt"#;
+    no_such_lane_here: "lane-missing", "git handoff push origin", "git handoff abort mian",
+        r#"git handoff abort $(fix | sed -n 's/^\* //p'); git commit -qam free"#;
     already_landed: "already-landed", "git handoff push ~/x.bundle", "git handoff pull ~/x.bundle", "fix; git commit -qam free";
     fingerprint_changed: "fingerprint-changed", "git checkout -q .; desk 'echo there >c.txt'",
         "git handoff pull desk --yes --expect 0123456789abcdef", "fix; grep there c.txt";
@@ -119,6 +160,8 @@ fixes! {
     damaged_file: "handoff-invalid", "pair; git handoff push $world/x.bundle; echo scribble >>$world/x.bundle",
         "desk git handoff pull $world/x.bundle",
         "rm $world/x.bundle; (fix) 2>&1 | grep -e --force; git handoff release --force; fix; again; arrived";
+    file_missing: "unreachable", "pair; git handoff push ~/x.bundle", "desk git handoff pull $world/x.bundle",
+        r#"cp ~/x.bundle $world; desk "$FIX"; arrived"#;
     file_holds_another_lane: "lane-missing", "pair; git handoff push $world/x.bundle",
         "desk git handoff pull $world/x.bundle other", r#"desk "$FIX"; arrived"#;
     history_missing: "history-missing",
@@ -138,6 +181,18 @@ fixes! {
     several_lanes: "lane-ambiguous",
         "pair; for lane in x y; do git worktree add -qb $lane ../$lane; git -C ../$lane handoff push origin; done",
         "desk git handoff pull origin", r#"desk "$FIX"; desk git branch | grep ' [xy]$'"#;
+}
+
+// What only `doctor` finds. It also wants the guard of the stand-in agent.
+fixes! {
+    old_git_there: "git-too-old",
+        r#"git handoff setup; on_desk git "test \$1 = version && exec echo git version 2.30.1; exec '$(command -v git)' \"\$@\"""#,
+        "git handoff doctor desk", "fails fix; rm $world/desk/.local/bin/git; fix";
+    check_failed: "check-failed", "git handoff setup; git handoff push desk; cp .git/handoff/state.json ~
+        echo scribble >.git/handoff/state.json", "git handoff doctor", "fails fix; cp ~/state.json .git/handoff; fix";
+    stopped_instance: "route-problem",
+        r#"git handoff setup; git config handoff.sandbox.box.connect 'test -e ~/stopped && exit 255; ssh desk "$CMD"'
+        git handoff push box; touch ~/stopped"#, "git handoff doctor box", "fails fix; rm ~/stopped; fix";
 }
 
 // Agents.
@@ -182,11 +237,55 @@ fn read_only() {
     check("read-only", "mkdir ~/shut; chmod a-w ~/shut", "git handoff push ~/shut/app --clone", "fix; again");
 }
 
+#[test]
+fn file_unreadable() {
+    skip_unless!(!rustix::process::geteuid().is_root());
+    let set_up = "pair; git handoff push $world/x.bundle; chmod a-r $world/x.bundle";
+    check("unreachable", set_up, "desk git handoff pull $world/x.bundle", "fix; again; arrived");
+}
+
+#[test]
+fn disk_full() {
+    let laptop = world().laptop;
+    skip_unless!(laptop.try_sh("unshare -rm mount -t tmpfs disk $world/bin").code == 0);
+    // Each script gets a disk of its own, which nothing else can see.
+    let on_disk = |size: &str, command: &str| {
+        let script = format!("mount -t tmpfs -o size={size} disk ~/disk; {command}");
+        laptop.try_sh(&format!("mkdir -p ~/disk; unshare -rm sh -ec {}", quote(script)))
+    };
+    let fix = on_disk("10m", "git handoff push ~/disk/app --clone --json").blocked("disk-full").fix("disk-full");
+    on_disk("2g", &format!("{fix}; grep edit ~/disk/app/b.txt")).exits(0);
+}
+
+#[cfg(debug_assertions)]
+#[test]
+fn still_changing() {
+    // At the source, and then at the destination.
+    for (point, command) in [("files are captured", "push desk"), ("a landing is staged", "pull laptop")] {
+        let world = world();
+        let machine = if command == "push desk" { &world.laptop } else { &world.desk };
+        world.save();
+        for n in 1.. {
+            world.restore();
+            let paused = machine.handoff_paused_at("main", n, command).expect("that point");
+            if paused.point.trim() == point {
+                machine.git("update-index --force-remove c.txt");
+                let refused = paused.resume();
+                machine.git("add c.txt");
+                machine.sh(&refused.blocked("still-changing").fix("still-changing"));
+                break;
+            }
+            paused.resume();
+        }
+        world.desk.sh("grep edit b.txt");
+    }
+}
+
 #[cfg(debug_assertions)]
 #[test]
 fn worktree_missing() {
     let world = world();
-    let crate::support::World { laptop, desk, .. } = &world;
+    let (laptop, desk) = (&world.laptop, &world.desk);
     laptop.git("checkout -qb topic");
     desk.git("worktree add -qb topic ../linked");
     world.save();

@@ -30,7 +30,12 @@ impl Terminal {
     /// Types `keys` on a clear screen, and waits for all of `texts` to be on it.
     #[track_caller]
     fn shows(&self, keys: &str, texts: &[&str]) -> String {
-        self.tmux(&format!("send-keys C-u C-l {keys}"));
+        self.types(&format!("C-u C-l {keys}"), texts)
+    }
+
+    #[track_caller]
+    fn types(&self, keys: &str, texts: &[&str]) -> String {
+        self.tmux(&format!("send-keys {keys}"));
         let mut screen = String::new();
         for _ in 0..300 {
             screen = self.tmux("capture-pane -p");
@@ -124,14 +129,46 @@ fn broken_agent_settings_are_named_and_the_rest_is_installed() {
     assert_eq!(home.read(".claude/settings.json"), "{ broken\n");
 }
 
+const OFFER: &str = "Set up the manual";
+
 #[test]
-fn only_the_first_run_at_a_terminal_offers_setup() {
+fn the_first_run_at_a_terminal_offers_setup_once() {
+    skip_unless!(find_program("tmux").is_some());
+    for (answer, reply) in [("y Enter", "Installed"), ("n Enter", "git handoff setup"), ("C-c", "git handoff setup")] {
+        let laptop = installed();
+        let terminal = Terminal::open(&laptop, "bash");
+        let screen = terminal.shows("'git handoff; echo first=$?' Enter", &[OFFER]);
+        assert!(screen.split(OFFER).next().unwrap().contains("free to commit"), "{screen}");
+        // After Ctrl-C the shell drops the rest of the line.
+        terminal.types(answer, &[reply, if answer == "C-c" { "^C" } else { "first=0" }]);
+        assert_eq!(laptop.at_home().has(".cargo/share/man/man1/git-handoff.1"), reply == "Installed");
+        assert!(!terminal.shows("'clear; git handoff; echo second=$?' Enter", &["second=0"]).contains(OFFER));
+    }
+}
+
+#[test]
+fn the_offer_waits_for_a_command_that_may_ask() {
     skip_unless!(find_program("tmux").is_some());
     let laptop = installed();
-    laptop.try_sh("git handoff").exits(0).never_mentions("setup");
+    laptop.try_sh("git handoff").exits(0).never_mentions(OFFER);
     let terminal = Terminal::open(&laptop, "bash");
-    let run =
-        |n: u8| terminal.shows(&format!("Enter 'clear; git handoff; echo end$(({n}))' Enter"), &[&format!("end{n}")]);
-    assert!(run(1).contains("git handoff setup"));
-    assert!(!run(2).contains("git handoff setup"));
+    let commands = [
+        "git handoff --json",
+        "git handoff -q",
+        "git handoff | cat",
+        "git handoff </dev/null",
+        "git handoff & wait",
+        "git handoff prompt",
+        "git handoff prompt -v",
+        "git handoff complete -- pu",
+        "git handoff auto tick",
+        "git handoff park",
+        "git handoff undo --yes",
+        "git handoff undo --dry-run",
+    ];
+    for (n, command) in commands.into_iter().enumerate() {
+        let screen = terminal.shows(&format!("'clear; {command}; echo end$(({n})).' Enter"), &[&format!("end{n}.")]);
+        assert!(!screen.contains(OFFER), "{screen}");
+    }
+    terminal.shows("'git handoff log' Enter", &[OFFER]);
 }

@@ -40,6 +40,7 @@ macro_rules! skip_unless {
 #[path = "../support/mod.rs"]
 mod support;
 
+mod advice;
 mod blockers;
 mod cloning;
 mod conflicts;
@@ -59,6 +60,7 @@ mod fast_forward;
 mod fence;
 mod file;
 mod fixes;
+mod fixes_complete;
 mod flushes;
 mod formats;
 mod harness;

@@ -1,6 +1,10 @@
 use anyhow::Result;
 
-use crate::{cli::output::Outcome, flow::release, git::Repo};
+use crate::{
+    cli::{options::Unasking, output::Outcome},
+    flow::release,
+    git::Repo,
+};
 
 /// Take back a handoff that nobody has accepted
 ///
@@ -10,16 +14,12 @@ pub struct Abort {
     /// The lane [default: this one]
     #[arg(value_name = "branch")]
     branch: Option<String>,
-    /// Say what would happen, and change nothing
-    #[arg(short = 'n', long)]
-    dry_run: bool,
-    /// It asks nothing, but scripts pass this to every command
-    #[arg(short = 'y', long = "yes", hide = true)]
-    _yes: bool,
+    #[command(flatten)]
+    options: Unasking,
 }
 
 impl Abort {
     pub fn run(self) -> Result<Outcome> {
-        Ok(Outcome::of(&release::abort(&Repo::current()?, self.branch.as_deref(), self.dry_run)?))
+        Ok(Outcome::of(&release::abort(&Repo::current()?, self.branch.as_deref(), self.options.dry_run)?))
     }
 }

@@ -3,8 +3,14 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::{
-    cli::output::{Outcome, Ui, handoff},
-    flow::auto::{self, Scheduler},
+    cli::output::{
+        Outcome, Ui,
+        lanes::{self, Verb},
+    },
+    flow::{
+        auto::{self, Scheduler},
+        report::Report,
+    },
     git::Repo,
 };
 
@@ -48,18 +54,18 @@ impl Auto {
     pub fn run(self, ui: &Ui) -> Result<Outcome> {
         match self.action {
             Action::On { relay, scheduler } => {
-                let (lanes, report) = auto::on(&Repo::current()?, relay.as_deref(), scheduler)?;
+                let (copies, report) = auto::on(&Repo::current()?, relay.as_deref(), scheduler)?;
                 let mut outcome = Outcome::of(&report);
-                if !lanes.is_empty() {
-                    let table = handoff::table(ui, lanes, false, "copied");
+                if !copies.is_empty() {
+                    let table = lanes::table(ui, copies, Verb::Copied, false);
                     outcome.json["lanes"] = table.json["lanes"].clone();
                     outcome.lines.splice(..0, table.lines);
                 }
                 Ok(outcome)
             }
             Action::Off { relay } => Ok(Outcome::of(&auto::off(&Repo::current()?, relay.as_deref())?)),
-            Action::Run { folder } => auto::run(&folder).map(|()| Outcome::of(&Default::default())),
-            Action::Tick => auto::tick(&Repo::current()?).map(|()| Outcome::of(&Default::default())),
+            Action::Run { folder } => auto::run(&folder).map(|()| Outcome::of(&Report::default())),
+            Action::Tick => auto::tick(&Repo::current()?).map(|()| Outcome::of(&Report::default())),
         }
     }
 }

@@ -1,13 +1,13 @@
 use std::{collections::BTreeSet, path::Path};
 
 use anyhow::Result;
-use clap::{Arg, Command};
+use clap::{Arg, Command, builder::StyledStr};
 use serde_json::json;
 
 use crate::{
     base::user,
     cli::{self, output::Outcome},
-    git::{Repo, config::Config},
+    git::Repo,
 };
 
 /// How many `Include`s deep an SSH configuration is read, which also ends a loop of them.
@@ -67,7 +67,8 @@ fn candidates(definition: &Command, before: &[String], typed: &str) -> Vec<Candi
     commands.chain(command.get_positionals().nth(positionals).into_iter().flat_map(values)).collect()
 }
 
-fn brief(help: Option<&clap::builder::StyledStr>) -> String {
+/// Less its default.
+fn brief(help: Option<&StyledStr>) -> String {
     help.map(ToString::to_string).unwrap_or_default().split(" [default").next().unwrap_or_default().into()
 }
 
@@ -81,22 +82,26 @@ fn option_with_value<'a>(command: &'a Command, word: &str) -> Option<&'a Arg> {
 
 /// An argument's value name says what it takes.
 fn values(argument: &Arg) -> Vec<Candidate> {
-    let all = |words: Vec<String>, about: &'static str| words.into_iter().map(move |word| (word, about.to_owned()));
+    let labelled =
+        |words: Vec<String>, about: &'static str| words.into_iter().map(move |word| (word, about.to_owned()));
     let hosts = || {
         let folder = user::home().unwrap_or_default().join(".ssh");
-        all(ssh_hosts(&folder, &folder.join("config"), INCLUDE_DEPTH), "SSH host")
+        labelled(ssh_hosts(&folder, &folder.join("config"), INCLUDE_DEPTH), "SSH host")
     };
     let places = || -> Result<Vec<Candidate>> {
-        let config = Repo::current().map(|repo| repo.config).or_else(|_| Config::global())?;
+        let config = cli::current_config()?;
         let sections = config.subsections("handoff");
         let sandboxes = sections.iter().filter_map(|name| name.strip_prefix("sandbox.")).map(Into::into).collect();
-        Ok(all(config.subsections("remote"), "Git remote").chain(all(sandboxes, "sandbox")).chain(hosts()).collect())
+        Ok(labelled(config.subsections("remote"), "Git remote")
+            .chain(labelled(sandboxes, "sandbox"))
+            .chain(hosts())
+            .collect())
     };
     match argument.get_value_names().and_then(<[_]>::first).map(|name| name.as_str()) {
         Some("where" | "machine") => places().unwrap_or_default(),
         Some("branch") => {
             let refs = Repo::current().and_then(|repo| repo.list_refs("refs/heads/")).unwrap_or_default();
-            all(refs.iter().map(|(name, _)| name.trim_start_matches("refs/heads/").into()).collect(), "branch")
+            labelled(refs.iter().map(|(name, _)| name.trim_start_matches("refs/heads/").into()).collect(), "branch")
                 .collect()
         }
         _ => {

@@ -27,11 +27,12 @@ impl Doctor {
         };
         let faults: Vec<_> = findings.iter().filter_map(|found| found.fault.clone()).collect();
         let mut lines = columns(findings.iter().map(row).collect());
-        let mut outcome = Outcome::new(json!({}), Vec::new());
-        if !faults.is_empty() {
+        let mut outcome = if faults.is_empty() {
+            Outcome::new(json!({}), Vec::new())
+        } else {
             lines.push(format!("Found {}.", count(faults.len(), "fault")));
-            outcome = ui.report_stop(&Stop::Blocked(faults).into());
-        }
+            ui.report_stop(&Stop::Blocked(faults).into())
+        };
         let check =
             |found: &Finding| json!({ "check": found.check, "ok": found.fault.is_none(), "summary": found.summary });
         outcome.json["checks"] = findings.iter().map(check).collect();

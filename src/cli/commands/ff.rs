@@ -1,7 +1,7 @@
 use anyhow::Result;
 
 use crate::{
-    cli::output::Outcome,
+    cli::{options::Unasking, output::Outcome},
     flow::{Options, fast_forward, session},
     git::Repo,
 };
@@ -14,30 +14,26 @@ use crate::{
 pub struct Ff {
     /// Follow this branch there [default: its upstream]
     #[arg(value_name = "where")]
-    source: Option<String>,
+    place: Option<String>,
     /// Fast-forward that machine's lane to this one's commit
-    #[arg(long, value_name = "machine", conflicts_with = "source")]
+    #[arg(long, value_name = "machine", conflicts_with = "place")]
     on: Option<String>,
     /// Refuse to arrive at any other commit
     #[arg(long, value_name = "commit")]
     expect: Option<String>,
-    /// Say what would happen, and move nothing
-    #[arg(short = 'n', long)]
-    dry_run: bool,
-    /// It asks nothing, but scripts pass this to every command
-    #[arg(short = 'y', long = "yes", hide = true)]
-    _yes: bool,
+    #[command(flatten)]
+    options: Unasking,
 }
 
 impl Ff {
     pub fn run(self) -> Result<Outcome> {
         let repo = Repo::current()?;
         session::check_worktree(&repo)?;
-        let options = Options { expect: self.expect, dry_run: self.dry_run, ..Options::default() };
+        let options = Options { expect: self.expect, dry_run: self.options.dry_run, ..Options::default() };
         let resolve = |typed: Option<String>| typed.map(|typed| session::destination(&repo, Some(&typed))).transpose();
         Ok(Outcome::of(&match resolve(self.on)? {
             Some(machine) => fast_forward::fast_forward_on(&repo, &machine, &options)?,
-            None => fast_forward::fast_forward(&repo, resolve(self.source)?, &options)?,
+            None => fast_forward::fast_forward(&repo, resolve(self.place)?, &options)?,
         }))
     }
 }

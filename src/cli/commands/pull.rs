@@ -2,11 +2,19 @@ use anyhow::{Context, Result};
 
 use crate::{
     cli::{
-        output::{Outcome, Ui, handoff},
+        output::{
+            Outcome, Ui, handoff,
+            lanes::{self, Verb},
+        },
         transfer::Transfer,
     },
-    flow::{Options, checkout::NewCheckout, install, pull, session},
+    flow::{
+        Options,
+        checkout::{self, NewCheckout},
+        install, pull, session,
+    },
     git::Repo,
+    route::Destination,
 };
 
 /// Take a lane from a machine, a Git remote or a file
@@ -17,7 +25,7 @@ use crate::{
 pub struct Pull {
     /// A Git remote, host, host:path, URL, local path, *.bundle file or sandbox [default: as for push]
     #[arg(value_name = "where")]
-    source: Option<String>,
+    place: Option<String>,
     /// The lane to take [default: this one, else the only one waiting, or a machine's checked-out one]
     #[arg(value_name = "branch", conflicts_with = "all")]
     branch: Option<String>,
@@ -39,27 +47,33 @@ fn fingerprint(text: &str) -> Result<String, &'static str> {
 
 impl Pull {
     pub fn run(self, ui: &Ui) -> Result<Outcome> {
-        let (repo, source, _made) = match Repo::current() {
+        // A new checkout lasts until the landing is over, and then goes again if nothing came.
+        let (repo, source, _new_checkout) = match Repo::current() {
+            Ok(repo) => {
+                let source = session::destination(&repo, self.place.as_deref())?;
+                (repo, source, None)
+            }
             Err(_) if self.transfer.clone => {
-                let typed = self.source.as_deref().context("name the place to clone from")?;
-                let (config, source) = session::destination_from_anywhere(typed)?;
-                let options = Options { dry_run: self.transfer.dry_run, yes: self.transfer.yes, ..Options::default() };
-                let make = |from| NewCheckout::for_pull(&config, from, options.dry_run);
-                let (made, source) = install::offering(&config, &source, &options, ui, make)?;
+                let (made, source) = self.make_checkout(ui)?;
                 (Repo::open(&made.root)?, source, Some(made))
             }
-            repo => repo.and_then(|repo| {
-                session::destination(&repo, self.source.as_deref()).map(|source| (repo, source, None))
-            })?,
+            Err(error) => return Err(error),
         };
         let options = Options { review: self.review, expect: self.expect, ..self.transfer.options(&repo)? };
         if self.transfer.all {
             let take = |from| pull::pull_all(&repo, from, &options, ui);
             let outcomes = install::offering(&repo.config, &source, &options, ui, take)?;
-            return Ok(handoff::table(ui, outcomes, options.dry_run, "taken"));
+            return Ok(lanes::table(ui, outcomes, Verb::Taken, options.dry_run));
         }
         let take = |from| pull::pull(&repo, from, self.branch.as_deref(), &options, ui);
         let report = install::offering(&repo.config, &source, &options, ui, take)?;
         Ok(handoff::taken(&report, &source.name, &repo.root, &options))
+    }
+
+    fn make_checkout(&self, ui: &Ui) -> Result<(NewCheckout, Destination)> {
+        let typed = self.place.as_deref().context("name the place to clone from")?;
+        let (config, source) = session::destination_from_anywhere(typed)?;
+        let options = Options { dry_run: self.transfer.dry_run, yes: self.transfer.yes, ..Options::default() };
+        install::offering(&config, &source, &options, ui, |from| checkout::for_pull(&config, from, options.dry_run))
     }
 }

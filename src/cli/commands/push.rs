@@ -1,11 +1,15 @@
 use anyhow::Result;
 
 use crate::{
+    base::{bytes::Bytes, text::some_of},
     cli::{
-        output::{Outcome, Ui, handoff},
+        output::{
+            Outcome, Ui, handoff,
+            lanes::{self, Verb},
+        },
         transfer::Transfer,
     },
-    flow::{Options, install, push, session},
+    flow::{Options, install, push, session, skipped_branches},
     git::Repo,
 };
 
@@ -18,7 +22,7 @@ pub struct Push {
     /// A Git remote, host, host:path, URL, local path, *.bundle file or sandbox [default: the other end of the last
     /// handoff, else handoff.default, else the branch's remote]
     #[arg(value_name = "where")]
-    destination: Option<String>,
+    place: Option<String>,
     /// A note for whoever takes the lane
     #[arg(
         short = 'm',
@@ -45,7 +49,7 @@ pub struct Push {
 impl Push {
     pub fn run(self, ui: &Ui) -> Result<Outcome> {
         let repo = Repo::current()?;
-        let destination = session::destination(&repo, self.destination.as_deref())?;
+        let destination = session::destination(&repo, self.place.as_deref())?;
         let options = Options {
             note: self.note,
             standby: self.standby,
@@ -54,12 +58,23 @@ impl Push {
             ..self.transfer.options(&repo)?
         };
         if self.transfer.all {
+            let skipped = skipped_branches(&repo)?;
             let send = |to| push::push_all(&repo, to, &options, ui);
             let outcomes = install::offering(&repo.config, &destination, &options, ui, send)?;
-            return Ok(handoff::table(ui, outcomes, options.dry_run, if options.standby { "copied" } else { "sent" }));
+            let verb = if options.standby { Verb::Copied } else { Verb::Sent };
+            return Ok(with_skipped(lanes::table(ui, outcomes, verb, options.dry_run), &skipped));
         }
         let send = |to| push::push(&repo, to, &options, ui);
         let report = install::offering(&repo.config, &destination, &options, ui, send)?;
         Ok(handoff::sent(&report, &destination.name, options.dry_run))
     }
+}
+
+fn with_skipped(mut outcome: Outcome, skipped: &[Bytes]) -> Outcome {
+    if skipped.is_empty() {
+        return outcome;
+    }
+    outcome.json["skipped"] = serde_json::json!(skipped);
+    outcome.lines.push(format!("Not sent, with unpushed commits but no worktree: {}", some_of(skipped)));
+    outcome.hint("to send one, check it out first: git worktree add <path> <branch>".into())
 }

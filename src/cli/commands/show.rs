@@ -17,7 +17,7 @@ use crate::{
 pub struct Show {
     /// As for pull
     #[arg(value_name = "where")]
-    source: Option<String>,
+    place: Option<String>,
     /// As for pull
     #[arg(value_name = "branch")]
     branch: Option<String>,
@@ -37,7 +37,7 @@ pub struct Show {
 impl Show {
     pub fn run(self, ui: &Ui) -> Result<Outcome> {
         let repo = Repo::current()?;
-        let source = session::destination(&repo, self.source.as_deref())?;
+        let source = session::destination(&repo, self.place.as_deref())?;
         let options = Options {
             include: self.include,
             stash: self.stash,

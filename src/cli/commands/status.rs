@@ -40,18 +40,21 @@ impl Status {
         lines.extend(auto.iter().flat_map(schedule));
         let survivors = sandbox::survivors(&State::read(&repo)?);
         lines.extend(instances(&survivors));
-        let is_idle = |lane: &LaneStatus| lane.current && lane.state == "here";
-        if let Some(lane) = status.lanes.iter().find(|lane| is_idle(lane)).filter(|_| status.remote.is_none()) {
-            let known = lane.peer.as_ref().filter(|_| {
-                session::destination(&repo, None).is_ok_and(|known| Some(&known.name) == lane.peer.as_ref())
-            });
-            lines.push(format!("Hand it off with: git handoff push {}", known.map_or("<where>".into(), shell_word)));
+        if status.remote.is_none() {
+            lines.extend(status.lanes.iter().find(|lane| lane.current).and_then(|lane| how_to_push(&repo, lane)));
         }
         let mut json = serde_json::to_value(&status)?;
         json["auto"] = serde_json::to_value(auto)?;
         json["sandboxes"] = serde_json::to_value(survivors)?;
         Ok(Outcome::new(json, lines).always_shown())
     }
+}
+
+fn how_to_push(repo: &Repo, lane: &LaneStatus) -> Option<String> {
+    // A peer that dialled us has only a name of its own choosing, which may lead nowhere.
+    let can_be_dialled = |peer: &&String| session::destination(repo, None).is_ok_and(|found| found.name == **peer);
+    let place = || lane.peer.as_ref().filter(can_be_dialled).map_or("<where>".into(), shell_word);
+    (lane.state == "here").then(|| format!("Hand it off with: git handoff push {}", place()))
 }
 
 fn table(lanes: &[LaneStatus], is_local: bool) -> Vec<String> {

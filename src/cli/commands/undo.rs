@@ -1,6 +1,10 @@
 use anyhow::Result;
 
-use crate::{cli::output::Outcome, flow::undo, git::Repo};
+use crate::{
+    cli::{options::Unasking, output::Outcome},
+    flow::undo,
+    git::Repo,
+};
 
 /// Put back what the last landing, park or ff replaced
 ///
@@ -10,16 +14,12 @@ pub struct Undo {
     /// Also where a file has been edited since; that version is put aside under .git/handoff/landings
     #[arg(short, long)]
     force: bool,
-    /// Say what would happen, and change nothing
-    #[arg(short = 'n', long)]
-    dry_run: bool,
-    /// It asks nothing, but scripts pass this to every command
-    #[arg(short = 'y', long = "yes", hide = true)]
-    _yes: bool,
+    #[command(flatten)]
+    options: Unasking,
 }
 
 impl Undo {
     pub fn run(self) -> Result<Outcome> {
-        Ok(Outcome::of(&undo::undo(&Repo::current()?, self.force, self.dry_run)?))
+        Ok(Outcome::of(&undo::undo(&Repo::current()?, self.force, self.options.dry_run)?))
     }
 }

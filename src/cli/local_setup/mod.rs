@@ -4,17 +4,16 @@ mod receipt;
 mod zshrc;
 
 use std::{
-    io::IsTerminal,
     path::{Path, PathBuf},
     process::Command,
 };
 
 use anyhow::Result;
-use receipt::Receipt;
+pub use receipt::Receipt;
 use serde_json::json;
 
 use super::{
-    Global, manual,
+    manual,
     output::{Outcome, columns},
 };
 use crate::{
@@ -66,15 +65,6 @@ impl Parts {
 pub fn run(remove: bool) -> Result<Outcome> {
     let agents = Agents::new(Site::new(Environment::current()?, &user::home()?, "git handoff setup"), Vec::new());
     if remove { uninstall(&agents) } else { install(&agents) }
-}
-
-/// The offer of `setup`, for the first command that this user runs at a terminal.
-pub(super) fn offer(global: Global, outcome: Outcome) -> Outcome {
-    let is_seen = !global.json && !global.quiet && user::is_attended() && std::io::stdout().is_terminal();
-    match is_seen && Receipt::begin().unwrap_or(false) {
-        true => outcome.hint("for the manual, tab completion and agent guards, run once: git handoff setup".into()),
-        false => outcome,
-    }
 }
 
 fn install(agents: &Agents) -> Result<Outcome> {

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 
 use crate::base::{durable, user};
 
+#[derive(Default)]
 pub struct Receipt(BTreeSet<PathBuf>);
 
 fn path() -> Result<PathBuf> {
@@ -13,9 +14,9 @@ fn path() -> Result<PathBuf> {
 }
 
 impl Receipt {
-    /// Writes an empty receipt if there is none, and says whether it did.
-    pub fn begin() -> Result<bool> {
-        if path()?.exists() { Ok(false) } else { Self(BTreeSet::new()).save().map(|()| true) }
+    /// Whether `setup` has been run or offered.
+    pub fn exists() -> bool {
+        path().is_ok_and(|path| path.exists())
     }
 
     pub fn open() -> Result<Self> {
@@ -25,7 +26,7 @@ impl Receipt {
         Ok(Self(files.unwrap_or_default()))
     }
 
-    fn save(&self) -> Result<()> {
+    pub fn save(&self) -> Result<()> {
         durable::write(&path()?, &serde_json::to_vec_pretty(&self.0)?, 0o644)
     }
 
@@ -44,7 +45,7 @@ impl Receipt {
     /// Returns the folders that the files were in. The receipt stays, empty, so that `setup` is not offered again.
     pub fn remove_all(self) -> Result<BTreeSet<PathBuf>> {
         self.0.iter().filter(|file| file.is_file()).try_for_each(|file| durable::remove(file))?;
-        Self(BTreeSet::new()).save()?;
+        Self::default().save()?;
         Ok(self.0.iter().map(|file| durable::folder_of(file).into()).collect())
     }
 }

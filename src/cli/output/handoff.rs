@@ -2,24 +2,22 @@
 
 use std::path::Path;
 
-use serde_json::json;
-
-use super::{Outcome, Ui, columns, path_lines, run, say};
+use super::{Outcome, outcome::path_lines, run};
 use crate::{
     agent::Conversation,
     base::{
         clock,
-        text::{count, printable, shell_word},
+        text::{count, shell_word},
     },
     flow::{
         Options,
-        report::{LaneOutcome, Report, Summary},
+        report::{Report, Summary},
     },
     sidecar::capsule::{Kind, Tally, lane_name},
 };
 
 /// "3 commits, 2 staged, 5 modified, 1 untracked".
-pub fn tally(tally: &Tally) -> String {
+fn tally(tally: &Tally) -> String {
     let counts = [
         (tally.staged, "staged"),
         (tally.modified, "modified"),
@@ -83,12 +81,11 @@ pub fn sent(report: &Report, peer: &str, dry_run: bool) -> Outcome {
         Kind::Copy => Some("It is not fenced, so both clones can commit on it.".into()),
         Kind::Standby => None,
     };
-    let started = report.run.as_ref().map(|started| run::started(started, Some(peer)));
-    Outcome {
-        lines: [vec![headline], details(report, handoff, "here"), Vec::from_iter(started), Vec::from_iter(last)]
-            .concat(),
-        ..Outcome::of(report)
-    }
+    let mut lines = vec![headline];
+    lines.extend(details(report, handoff, "here"));
+    lines.extend(report.run.as_ref().map(|started| run::started(started, Some(peer))));
+    lines.extend(last);
+    Outcome { lines, ..Outcome::of(report) }
 }
 
 pub fn taken(report: &Report, peer: &str, here: &Path, options: &Options) -> Outcome {
@@ -115,59 +112,4 @@ pub fn taken(report: &Report, peer: &str, here: &Path, options: &Options) -> Out
     let resume = is_resumable.then(|| "Continue the conversation with: git handoff resume".into());
     lines.extend(report.run.as_ref().map(|started| run::started(started, None)).or(resume));
     Outcome { lines, ..Outcome::of(report) }
-}
-
-/// `--all`: one row for each lane. The outcome is the worst of theirs.
-pub fn table(ui: &Ui, outcomes: Vec<LaneOutcome>, dry_run: bool, verb: &str) -> Outcome {
-    let (mut rows, mut lanes, mut notes, mut worst) = (Vec::new(), Vec::new(), Vec::new(), (0, "unchanged"));
-    for (branch, outcome) in outcomes {
-        let name = lane_name(branch.as_deref());
-        let (mut json, cells) = match outcome {
-            Ok(report) => {
-                worst = if worst.0 == 0 && !report.unchanged { (0, "done") } else { worst };
-                let word = if report.unchanged {
-                    "unchanged".into()
-                } else if report.is_deferred {
-                    "deferred".into()
-                } else if report.handoff.is_none() {
-                    "done".into()
-                } else {
-                    format!("{}{verb}", if dry_run { "would be " } else { "" })
-                };
-                let note = report.handoff.iter().filter(|_| verb == "taken").flat_map(|handoff| {
-                    handoff.note.lines().map(|line| format!("note from {}: {line}", handoff.sender))
-                });
-                let left = report.handoff.iter().flat_map(|handoff| left_behind(handoff, "behind"));
-                notes.extend(
-                    note.chain(left)
-                        .chain(path_lines(&report))
-                        .chain(report.notices.clone())
-                        .chain(report.run.as_ref().map(run::state))
-                        .map(|line| format!("{name}: {}", line.trim_start())),
-                );
-                let what = report.handoff.as_ref().map(contents).unwrap_or_default();
-                (
-                    Outcome::of(&report).json,
-                    vec![word, what, report.path.map(|path| path.to_string()).unwrap_or_default()],
-                )
-            }
-            Err(error) => {
-                let stopped = ui.stopped(&error);
-                say(&format!("{}:\n", printable(name)));
-                stopped.print(ui);
-                let (word, code) = stopped.kind();
-                worst = worst.max((code, word));
-                (stopped.outcome().json, vec![word.into(), stopped.summary()])
-            }
-        };
-        json["branch"] = json!(branch);
-        lanes.push(json);
-        rows.push([vec![name.to_owned()], cells].concat());
-    }
-    let lines = if rows.is_empty() {
-        vec!["No lane has anything to hand over.".into()]
-    } else {
-        [columns(rows), notes].concat()
-    };
-    Outcome { json: json!({ "outcome": worst.1, "lanes": lanes }), lines, code: worst.0, ..Outcome::default() }
 }

@@ -13,6 +13,8 @@ use crate::base::{
 
 const DELAY: Duration = Duration::from_millis(500);
 const REFRESH: Duration = Duration::from_millis(100);
+/// Until this much has moved, the terminal may belong to a password prompt.
+const FEWEST_BYTES: u64 = 1 << 20;
 
 struct Meter {
     verbose: bool,
@@ -78,10 +80,9 @@ impl Meter {
     }
 
     fn draw(&mut self) {
-        // Until bytes move, the terminal may belong to a password prompt.
         let Some((name, since)) = self.step.as_ref().filter(|_| self.began.elapsed() > DELAY) else { return };
         let rate = (self.bytes as f64 / since.elapsed().as_secs_f64().max(0.001)) as u64;
-        if self.bytes >= 1 << 20 {
+        if self.bytes >= FEWEST_BYTES {
             write(&format!("\r{name}: {} | {}/s\x1b[K", size(self.bytes), size(rate)));
             self.is_drawn = true;
         }

@@ -1,21 +1,28 @@
 //! Prints why a command stopped, and picks the exit code.
 
-use anstyle::{AnsiColor, Style};
 use serde_json::json;
 
-use super::{Outcome, Ui, say};
+use super::{Outcome, Ui, conflict, say};
 use crate::base::{
-    blocker::{AGAIN, AGAIN_AT, PEER, Stop},
+    blocker::{Blocker, Stop},
     interrupt,
-    text::{count, printable},
+    text::printable,
 };
 
-pub const ERROR: Style = AnsiColor::Red.on_default().bold();
-pub const HINT: Style = AnsiColor::Yellow.on_default();
+/// The blockers that stand for a question.
+const QUESTIONS: [&str; 5] =
+    ["needs-confirmation", "needs-force", "operation-exec", "program-missing", "program-version"];
 
 pub struct Stopped(Stop);
 
 impl Ui {
+    /// Says why a command stopped, and gives its JSON and exit code.
+    pub fn report_stop(&self, error: &anyhow::Error) -> Outcome {
+        let stopped = self.stopped(error);
+        stopped.print(self);
+        stopped.outcome()
+    }
+
     pub(super) fn stopped(&self, error: &anyhow::Error) -> Stopped {
         let mut stop = match Stop::of(error) {
             Stop::Failed(_) | Stop::Blocked(_) if interrupt::requested() => {
@@ -24,13 +31,7 @@ impl Ui {
             stop => stop,
         };
         for blocker in stop.blockers_mut() {
-            if let Some(place) = blocker.fix.strip_prefix(AGAIN_AT) {
-                let mut words: Vec<&str> = self.again.split(' ').collect();
-                let typed = words.iter().rposition(|word| Some(*word) == place.split(':').next());
-                words.splice(typed.map_or(words.len()..words.len(), |at| at..at + 1), [place]);
-                blocker.fix = words.join(" ");
-            }
-            blocker.fix = blocker.fix.replace(PEER, "<where>").replace(AGAIN, &self.again);
+            blocker.fix = self.typed.expand(&blocker.fix);
         }
         Stopped(stop)
     }
@@ -63,36 +64,34 @@ impl Stopped {
     }
 
     pub fn print(&self, ui: &Ui) {
-        let indented = |text: &str| printable(text).lines().for_each(|line| say(&format!("  {line}\n")));
         match &self.0 {
-            Stop::Failed(why) => ui.labelled("error", ERROR, why),
-            Stop::Conflict(paths) => {
-                ui.labelled(
-                    "error",
-                    ERROR,
-                    &format!("both sides changed {}, so nothing was written", count(paths.len(), "path")),
-                );
-                paths.iter().for_each(|path| indented(&path.to_string()));
-                let again = ui.again.replace(" --merge", "");
-                let advice = match ui.again.split(' ').find(|word| ["undo", "ff"].contains(word)) {
-                    Some("undo") => format!("put those edits aside, and undo: {again} --force"),
-                    Some(_) => "move them out of the way, then run the same command".into(),
-                    None if again != ui.again => {
-                        format!("these cannot be merged by lines; let the incoming side win: {again} --theirs")
-                    }
-                    None => format!(
-                        "merge line by line:           {again} --merge\nor let the incoming side win: {again} --theirs\n`git handoff undo` takes either back"
-                    ),
-                };
-                ui.labelled("hint", HINT, &advice);
-            }
-            stop => {
-                for blocker in stop.clone().blockers_mut() {
-                    ui.labelled("error", ERROR, &blocker.title);
-                    indented(&blocker.detail);
-                    ui.labelled("hint", HINT, &blocker.fix);
-                }
+            Stop::Failed(why) => ui.error(why),
+            Stop::Blocked(blockers) => blockers.iter().for_each(|blocker| print_blocker(ui, blocker)),
+            Stop::Unknown(blocker) => print_blocker(ui, blocker),
+            Stop::Conflict(names) => {
+                ui.error(&conflict::title(names));
+                names.iter().for_each(|name| indented(&name.to_string()));
+                ui.hint(&conflict::advice(names, &ui.typed));
             }
         }
     }
+}
+
+fn print_blocker(ui: &Ui, blocker: &Blocker) {
+    let declined = ui.declined();
+    if declined.is_empty() || !QUESTIONS.contains(&blocker.code.as_str()) {
+        ui.error(&blocker.title);
+        indented(&blocker.detail);
+        return ui.hint(&blocker.fix);
+    }
+    // To answer no is no error, and what the question said is still on the screen.
+    say(&format!("Cancelled: {}.\n", printable(&blocker.title)));
+    if !declined.iter().any(|question| question.contains(&blocker.detail)) {
+        indented(&blocker.detail);
+    }
+    ui.hint(&format!("to go ahead: {}", blocker.fix));
+}
+
+fn indented(text: &str) {
+    printable(text).lines().for_each(|line| say(&format!("  {line}\n")));
 }

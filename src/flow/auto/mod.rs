@@ -165,10 +165,11 @@ pub fn tick(found: &Repo) -> Result<()> {
     if interrupt::requested() || Health::read(repo)?.is_none() {
         return Ok(());
     }
-    health.after(
-        repo,
-        copied.map_or_else(|error| Some(health::failure(None, &error)), |lanes| health::failure_of(&lanes)),
-    )
+    let failure = match copied {
+        Ok(lanes) => health::failure_of(&lanes),
+        Err(error) => Some(health::failure(None, &error)),
+    };
+    health.after(repo, failure)
 }
 
 /// What `status` says of the schedule, if this repository was put on it.

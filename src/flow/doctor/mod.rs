@@ -17,7 +17,7 @@ use crate::{
         text::shell_word,
         user,
     },
-    flow::conversation,
+    flow::{conversation, install},
     git::{self, Repo, config::Config},
     sidecar::key::{self, Key},
 };
@@ -59,7 +59,7 @@ pub fn examine(place: Option<&str>) -> Result<Vec<Finding>> {
     findings.check("git", |faults| {
         let (major, minor) = git::version()?;
         faults.extend(too_old((major, minor), "this machine"));
-        Ok(format!("Git {major}.{minor}, git-handoff {}", super::install::VERSION))
+        Ok(format!("Git {major}.{minor}, git-handoff {}", install::VERSION))
     });
     let repo = match repo {
         Ok(repo) => Some(repo),

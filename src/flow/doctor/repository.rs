@@ -1,6 +1,6 @@
 //! The checks of one clone. They take no lock and mend nothing, so they see it as Git does.
 
-use std::{fs::File, os::unix::fs::PermissionsExt, path::Path};
+use std::{ffi::OsString, fs::File, os::unix::fs::PermissionsExt, path::Path};
 
 use anyhow::Result;
 
@@ -16,7 +16,7 @@ use crate::{
         store::State,
         tenure::{Arrival, Custody, Decider},
     },
-    flow::{sandbox, session::check_worktree},
+    flow::{lanes::naming, sandbox, session::check_worktree},
     git::Repo,
 };
 
@@ -89,32 +89,29 @@ fn fence(repo: &Repo, state: &State, faults: &mut Vec<Blocker>) -> Result<String
 
 /// Why Git would not run the fence in this worktree.
 fn breach(site: &Repo) -> Option<Blocker> {
-    let (root, lock) = (Bytes::from(site.root.as_path()), site.handoff_dir().join("hooks/reference-transaction"));
-    let open = |code, why: &str, fix: &str| {
+    let (root, hook) = (Bytes::from(site.root.as_path()), site.handoff_dir().join("hooks/reference-transaction"));
+    let fault = |code, why: &str, fix: &str| {
         Some(Blocker::new(code, format!("commits can pass the fence in {root}"), fix).detail(why))
     };
-    let from_environment = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+    let from_environment = |(name, value): (OsString, OsString)| {
         name.to_string_lossy().starts_with("GIT_CONFIG_")
             && value.to_string_lossy().to_lowercase().contains("core.hookspath")
     };
     if !fence::is_up(site) || !hooks::are_intact(site) {
-        open("hooks-damaged", "Its hooks are missing or were changed.", MEND)
-    } else if lock.metadata().is_ok_and(|found| found.permissions().mode() & 0o100 == 0) {
-        open(
-            "hooks-damaged",
-            "Its hook is not executable.",
-            &format!("chmod +x {}", shell_word(Bytes::from(lock.as_path()))),
-        )
+        fault("hooks-damaged", "Its hooks are missing or were changed.", MEND)
+    } else if hook.metadata().is_ok_and(|found| found.permissions().mode() & 0o100 == 0) {
+        let fix = format!("chmod +x {}", shell_word(Bytes::from(hook.as_path())));
+        fault("hooks-damaged", "Its hook is not executable.", &fix)
     } else if site.config.text("core.hooksPath").is_some_and(|path| hooks::is_ours(Path::new(&path))) {
         None
     } else if std::env::vars_os().any(from_environment) {
-        open(
+        fault(
             "fence-overridden",
             "core.hooksPath is set in the environment.",
             "unset GIT_CONFIG_COUNT GIT_CONFIG_PARAMETERS",
         )
     } else {
-        open("fence-overridden", "core.hooksPath no longer leads to it.", MEND)
+        fault("fence-overridden", "core.hooksPath no longer leads to it.", MEND)
     }
 }
 
@@ -122,7 +119,7 @@ fn unfinished(state: &State, faults: &mut Vec<Blocker>) -> String {
     faults.extend(state.landing.map(|_| Blocker::new("landing-unfinished", "a landing was interrupted", MEND)));
     for lane in state.lanes.values() {
         let (name, peer) = (lane.name(), lane.peer_name());
-        let named = |command: &str| format!("{command} {}", lane.branch.as_deref().map(shell_word).unwrap_or_default());
+        let named = |command: &str| naming(command, lane.branch.as_deref());
         let (code, title, fix) = match (lane.tenure.arrival, &lane.tenure.custody) {
             (Some(Arrival::Claiming { .. }), _) => {
                 ("claim-unfinished", format!("{name} has not finished arriving from {peer}"), named(&lane.way_back()))
@@ -137,7 +134,7 @@ fn unfinished(state: &State, faults: &mut Vec<Blocker>) -> String {
             }
             _ => continue,
         };
-        faults.push(Blocker::new(code, title, fix.trim_end()));
+        faults.push(Blocker::new(code, title, fix));
     }
     let survivors = sandbox::survivors(state);
     for stray in survivors.iter().filter(|survivor| ["unfinished", "spent"].contains(&survivor.state)) {

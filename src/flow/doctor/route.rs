@@ -14,12 +14,15 @@ use crate::{
             Carrier,
             machine::{Machine, unexpected},
         },
-        install::{Host, VERSION},
+        install::{Host, Survey, VERSION},
         message::{Reply, Request},
         session, status,
     },
     git::{Repo, config::Config},
-    route::{Destination, Route, machine::Address},
+    route::{
+        Destination, Route,
+        machine::{Address, Via},
+    },
     sidecar::key::{self, DEFAULT, Key},
 };
 
@@ -42,7 +45,15 @@ pub fn examine(repo: Option<&Repo>, typed: &str, findings: &mut Findings) {
         return;
     }
     let mut can_talk = false;
-    findings.check("versions", |faults| versions(&config, &destination, faults, &mut can_talk));
+    findings.check("versions", |faults| {
+        let survey = Host::of(&config, &destination)?.survey()?;
+        // A folder on this machine is served by this very program.
+        if address.via != Via::Local {
+            can_talk = survey.speaks_our_protocol();
+            faults.extend(program_fault(&destination.name, &survey));
+        }
+        versions(&destination.name, &survey, faults)
+    });
     if can_talk && address.sandbox().is_none() {
         findings.check("pairing", |faults| pairing(&config, &destination, address, faults));
     }
@@ -55,8 +66,9 @@ fn way(repo: &Repo, typed: &str, faults: &mut Vec<Blocker>) -> Result<String> {
     }
     let remote = status::with_remote(repo, destination)?.remote.unwrap_or_default();
     faults.extend((remote.locked > 0).then(|| key::lacking(Key::all().is_ok_and(|keys| !keys.is_empty()))));
-    let fix = format!("git handoff pull {}", shell_word(typed));
-    faults.extend(remote.problems.iter().map(|problem| Blocker::new("route-problem", problem, &fix)));
+    let advice = format!("`git handoff pull {}` says how to mend it.", shell_word(typed));
+    faults.extend(remote.problems.iter().map(|problem| Blocker::new("route-problem", problem, AGAIN).detail(&advice)));
+    // Resolved again, since the probe may have found a relay.
     let destination = session::destination(repo, Some(typed))?;
     Ok(match destination.route {
         Route::Machine(address) if address.sandbox().is_some() => {
@@ -70,37 +82,22 @@ fn way(repo: &Repo, typed: &str, faults: &mut Vec<Blocker>) -> Result<String> {
     })
 }
 
-fn versions(
-    config: &Config,
-    destination: &Destination,
-    faults: &mut Vec<Blocker>,
-    can_talk: &mut bool,
-) -> Result<String> {
-    let (name, survey) = (&destination.name, Host::of(config, destination)?.survey()?);
-    // A folder on this machine is served by this very program.
-    let is_local =
-        matches!(&destination.route, Route::Machine(address) if address.via == crate::route::machine::Via::Local);
-    let setup = format!("git handoff setup {}", shell_word(name));
-    *can_talk = survey.speaks_our_protocol() && !is_local;
-    match survey.version() {
-        _ if is_local || survey.is_current() => {}
-        Some(VERSION) => {
-            faults.push(Blocker::new(
-                "program-version",
-                format!("the git-handoff on {name} speaks another protocol"),
-                setup,
-            ));
+fn program_fault(name: &str, survey: &Survey) -> Option<Blocker> {
+    let (code, title) = match survey.version() {
+        _ if survey.is_current() => return None,
+        Some(VERSION) => ("program-version", format!("the git-handoff on {name} speaks another protocol")),
+        Some(other) => {
+            ("program-version", format!("{name} has another version of git-handoff: {other}, where this is {VERSION}"))
         }
-        Some(version) => {
-            let title = format!("{name} has another version of git-handoff: {version}, where this is {VERSION}");
-            faults.push(Blocker::new("program-version", title, setup));
-        }
-        None => faults.push(Blocker::new("program-missing", format!("git-handoff is not installed on {name}"), setup)),
-    }
+        None => ("program-missing", format!("git-handoff is not installed on {name}")),
+    };
+    Some(Blocker::new(code, title, format!("git handoff setup {}", shell_word(name))))
+}
+
+fn versions(name: &str, survey: &Survey, faults: &mut Vec<Blocker>) -> Result<String> {
     let Some(git) = survey.git_version() else {
-        return Err(Blocker::new("git-missing", format!("{name} has no Git"), AGAIN)
-            .detail("Install it there first.")
-            .into());
+        let blocker = Blocker::new("git-missing", format!("{name} has no Git"), AGAIN);
+        return Err(blocker.detail("Install it there first.").into());
     };
     let mut numbers = git.split('.').map_while(|number| number.parse().ok());
     faults.extend(numbers.next().zip(numbers.next()).and_then(|version| too_old(version, name)));

@@ -1,15 +1,19 @@
 //! Puts the program on another machine, under the user's home folder.
 
 mod download;
+mod offer;
+mod survey;
 
 use std::{fs::File, io};
 
 use anyhow::{Context, Result, bail};
+pub use offer::offering;
+pub use survey::Survey;
 
-use super::{Options, Person, report::Report};
+use super::report::Report;
 use crate::{
     base::{
-        blocker::{AGAIN, Blocker, Stop},
+        blocker::{AGAIN, Blocker},
         progress,
         text::shell_word,
         user,
@@ -17,7 +21,7 @@ use crate::{
     git::config::Config,
     route::{
         Destination, Route,
-        machine::{Address, dial::SEARCH_PATH, link::PROTOCOL, script::Answer},
+        machine::{Address, dial::SEARCH_PATH, script::Answer},
     },
 };
 
@@ -28,45 +32,6 @@ pub struct Host<'a> {
     config: &'a Config,
     destination: &'a Destination,
     address: &'a Address,
-}
-
-/// What a machine is, and what it has.
-pub struct Survey(Answer);
-
-impl Survey {
-    /// Of git-handoff there.
-    pub fn version(&self) -> Option<&str> {
-        self.0.fact("version")?.strip_prefix("git-handoff ")
-    }
-
-    pub fn speaks_our_protocol(&self) -> bool {
-        self.0.fact("protocol") == Some(&PROTOCOL.to_string())
-    }
-
-    pub fn is_current(&self) -> bool {
-        self.version() == Some(VERSION) && self.speaks_our_protocol()
-    }
-
-    /// Such as `2.47.1`.
-    pub fn git_version(&self) -> Option<&str> {
-        self.0.fact("git")?.strip_prefix("git version ")
-    }
-
-    /// As `uname` has them.
-    fn platform(&self) -> (&str, &str) {
-        (self.0.fact("kernel").unwrap_or_default(), self.0.fact("processor").unwrap_or_default())
-    }
-}
-
-/// The targets whose builds may run on a platform, the least demanding first.
-fn targets((kernel, processor): (&str, &str)) -> Vec<String> {
-    let processor = if processor == "arm64" { "aarch64" } else { processor };
-    let systems: &[&str] = match kernel {
-        "Linux" => &["unknown-linux-musl", "unknown-linux-gnu"],
-        "Darwin" => &["apple-darwin"],
-        _ => &[],
-    };
-    systems.iter().map(|system| format!("{processor}-{system}")).collect()
 }
 
 /// How one source of the program fared: the folder that now has it, or why the next source is needed.
@@ -153,7 +118,7 @@ impl<'a> Host<'a> {
             Err(why) => return Ok(Err(why)),
         };
         let mut outcome = Err("the release has none for that platform".into());
-        for target in targets(survey.platform()) {
+        for target in survey.targets() {
             if outcome.is_err()
                 && let Some(program) = release.program(&target)?
             {
@@ -207,27 +172,4 @@ impl<'a> Host<'a> {
             .extend(answer.fact("other").map(|path| format!("{path} was not installed by setup, and stays.")));
         Ok(Report { peer: Some(name.clone()), ..report })
     }
-}
-
-/// Runs `work`. Where the machine lacks the program or has another version, offers to install it and carry on.
-pub fn offering<T>(
-    config: &Config,
-    destination: &Destination,
-    options: &Options,
-    person: &dyn Person,
-    work: impl Fn(Destination) -> Result<T>,
-) -> Result<T> {
-    let error = match work(destination.clone()) {
-        Err(error) if !options.dry_run => error,
-        ended => return ended,
-    };
-    let stop = Stop::of(&error);
-    let question = format!("{stop}. Install git-handoff {VERSION} in ~/.local/bin there?");
-    let is_cure = stop.has_code("program-missing") || stop.has_code("program-version");
-    if !is_cure || !(options.yes || person.confirm(&question) == Some(true)) {
-        return Err(error);
-    }
-    let host = Host::of(config, destination)?;
-    progress::notice(&format!("{}\n", host.install(&host.survey()?)?));
-    work(destination.clone())
 }

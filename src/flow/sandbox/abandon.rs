@@ -4,7 +4,10 @@ use anyhow::{Result, bail};
 
 use super::{current_lane, lane_in, life};
 use crate::{
-    base::blocker::{AGAIN, Blocker},
+    base::{
+        blocker::{AGAIN, Blocker},
+        text::shell_word,
+    },
     custody::{instance::Instance, store::Store},
     flow::{
         Person,
@@ -39,8 +42,7 @@ pub fn abandon(repo: &Repo, named: Option<&str>, how: Release, person: &dyn Pers
         && !how.force
         && person.confirm(&format!("{risk}. Destroy it all the same?")) != Some(true)
     {
-        let pull =
-            format!("To bring it home instead: git handoff pull {}", crate::base::text::shell_word(risky.name()));
+        let pull = format!("To bring it home instead: git handoff pull {}", shell_word(risky.name()));
         return Err(Blocker::new("needs-force", risk, format!("{AGAIN} --force")).detail(pull).into());
     }
     let mut report = Report { branch, ..Report::default() };

@@ -7,14 +7,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     agent::Run,
-    base::{blocker::PEER, bytes::Bytes, durable, id::Id, text::shell_word},
+    base::{blocker::PEER, bytes::Bytes, durable, id::Id},
     custody::{instance::has_landed, store::State, tenure::Custody},
     flow::{
         conversation::runs,
         drift::edited_since,
-        lanes::{Place, all_places},
+        lanes::{Place, all_places, naming},
     },
-    git::{Oid, Repo, history::Excluded, refs::branch_ref},
+    git::{
+        Oid, Repo,
+        history::Excluded,
+        refs::{branch_ref, is_valid_ref},
+    },
     sidecar::{Handoff, capsule::lane_name, store},
     snapshot::scan::{self, Wishes},
 };
@@ -52,8 +56,8 @@ pub fn note_first_refs(repo: &Repo) -> Result<()> {
 }
 
 fn branch_holding(branch: Option<&str>, proof: Option<Proof>) -> Holding {
-    let pull = format!("git handoff pull {PEER} {}", branch.map(shell_word).unwrap_or_default());
-    Holding { what: format!("{} ({})", lane_name(branch), pull.trim_end()), proof }
+    let pull = naming(&format!("git handoff pull {PEER}"), branch);
+    Holding { what: format!("{} ({pull})", lane_name(branch)), proof }
 }
 
 /// Run in the instance.
@@ -154,7 +158,7 @@ impl Holding {
         Ok(match &self.proof {
             None => false,
             Some(Proof::Landed(id)) => has_landed(&state.lanes, *id),
-            Some(Proof::Ref(name, tip)) => crate::git::refs::is_valid_ref(name) && repo.resolve(name)? == Some(*tip),
+            Some(Proof::Ref(name, tip)) => is_valid_ref(name) && repo.resolve(name)? == Some(*tip),
             Some(Proof::Stash(id)) => repo.stashes()?.iter().any(|(stash, _)| stash == id),
         })
     }

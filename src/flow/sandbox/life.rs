@@ -1,6 +1,9 @@
 //! Making and destroying instances. The record comes before the one and goes after the other, so none is forgotten.
 
-use std::{fs::File, path::Path};
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 
@@ -74,7 +77,7 @@ fn default_path(repo: &Repo) -> &Path {
 }
 
 /// What `create` prints goes to a file, so that an id of its own choosing outlives a crash of ours.
-fn printout(repo: &Repo, instance: &Instance) -> std::path::PathBuf {
+fn printout(repo: &Repo, instance: &Instance) -> PathBuf {
     repo.handoff_dir().join(format!("sandbox-{}-{}", instance.lane, instance.time))
 }
 
@@ -88,7 +91,8 @@ pub fn as_printed(repo: &Repo, instance: &Instance) -> Result<Instance> {
 fn create(store: &mut Store<'_>, sandbox: &Sandbox, instance: &Instance, was_interrupted: bool) -> Result<Instance> {
     let (repo, printout) = (store.repo, printout(store.repo, instance));
     let instance = &advance(store, instance, Stage::Creating)?;
-    if !(was_interrupted && printout.exists() && answers(repo, sandbox, &as_printed(repo, instance)?)?) {
+    let is_made = was_interrupted && printout.exists() && answers(repo, sandbox, &as_printed(repo, instance)?)?;
+    if !is_made {
         progress::step(&format!("Creating {}", instance.name()));
         if let Err(error) = sandbox.at(&instance.id).run_create(File::create(&printout)?) {
             interrupt::check()?;
