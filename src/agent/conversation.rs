@@ -1,17 +1,18 @@
 //! The values that describe a conversation, here and on its way.
 
 use std::{
-    cmp::Reverse,
-    fs,
+    fmt::Display,
     path::{Path, PathBuf},
-    time::SystemTime,
 };
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::adapter::{Contents, Wanted};
-use crate::base::{bytes::Bytes, clock, durable};
+use super::brief::summary::one_line;
+use crate::{
+    base::{bytes::Bytes, durable},
+    sidecar::manifest::LeftBehind,
+};
 
 /// What a capsule says of one conversation. It holds no time, so the same conversation describes itself the same.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,7 +31,7 @@ pub struct Conversation {
 impl Conversation {
     /// `Claude conversation "Flaky retry"`.
     pub fn describe(&self) -> String {
-        let title = super::summary::one_line(&self.title, 60);
+        let title = one_line(&self.title, 60);
         let title = if title.is_empty() || title == self.agent { String::new() } else { format!(" \"{title}\"") };
         format!("{} conversation{title}", super::label(&self.agent))
     }
@@ -41,11 +42,13 @@ impl Conversation {
 pub struct File {
     pub name: Bytes,
     pub path: PathBuf,
+    /// Heeded for skills and for files from outside.
+    pub is_executable: bool,
 }
 
 impl File {
     pub fn new(name: impl AsRef<[u8]>, path: impl Into<PathBuf>) -> Self {
-        Self { name: name.as_ref().into(), path: path.into() }
+        Self { name: name.as_ref().into(), path: path.into(), is_executable: false }
     }
 }
 
@@ -104,29 +107,19 @@ pub fn is_uuid(text: &str) -> bool {
     text.len() == 36 && text.bytes().enumerate().all(fits)
 }
 
-/// The entries of `folder` whose names pass `keep`; none if it is missing.
-pub fn entries(folder: &Path, keep: impl Fn(&str) -> bool) -> Result<Vec<fs::DirEntry>> {
-    let listing =
-        durable::if_present(fs::read_dir(folder)).with_context(|| format!("cannot list {}", folder.display()))?;
-    Ok(listing.into_iter().flatten().flatten().filter(|entry| entry.file_name().to_str().is_some_and(&keep)).collect())
-}
-
-/// Those of `entries` that are files with something in them and recent enough, newest first, each with its time.
-pub fn newest_first(entries: Vec<fs::DirEntry>, wanted: Wanted<'_>) -> Vec<(u64, PathBuf)> {
-    let dated = |entry: fs::DirEntry| {
-        let time = entry.metadata().ok().filter(|found| found.is_file() && found.len() > 0)?.modified().ok()?;
-        (clock::seconds(time) >= wanted.since()).then_some((time, entry))
-    };
-    let mut dated: Vec<(SystemTime, fs::DirEntry)> = entries.into_iter().filter_map(dated).collect();
-    dated.sort_by_key(|(time, _)| Reverse(*time));
-    dated.into_iter().map(|(time, entry)| (clock::seconds(time), entry.path())).collect()
-}
-
-pub fn file_name(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+/// The files that are to travel, a conversation's main transcript first, and what cannot.
+#[derive(Default)]
+pub struct Contents {
+    pub files: Vec<File>,
+    /// Not yet redacted.
+    pub left_behind: Vec<LeftBehind>,
 }
 
 impl Contents {
+    pub(crate) fn leave(&mut self, what: impl Display, reason: &str) {
+        self.left_behind.push(LeftBehind { path: what.to_string().as_str().into(), reason: reason.into() });
+    }
+
     pub fn of(name: &str, transcript: &Path) -> Self {
         Self { files: vec![File::new(name, transcript)], left_behind: Vec::new() }
     }
@@ -143,7 +136,7 @@ impl Contents {
                 }
             }
             Some(found) if found.is_file() => self.files.push(File::new(name, path)),
-            Some(_) => self.left_behind.push(format!("{} (not a plain file)", Bytes::from(path))),
+            Some(_) => self.leave(Bytes::from(path), "not a plain file"),
             None => {}
         }
         Ok(())

@@ -8,7 +8,10 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Agents, Custom, Environment, Site, claude, pi};
+use super::{
+    Agents, Custom, Environment, Site,
+    adapters::{claude, pi},
+};
 use crate::base::id::Id;
 
 pub const ID: &str = "01a2d5e9-5691-7083-ac8f-ba3589a4a206";

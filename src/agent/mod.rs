@@ -12,59 +12,48 @@
 //! | run | [`Agents::check_run`] before the landing, [`Agents::dispatch`] after it; [`supervise`]; [`Run`] |
 //! | guard | [`Agents::guards`], [`Agents::install_guard`], [`Agents::remove_guard`]; in the hook, [`HookCall`] |
 //!
-//! A [`Conversation`] or [`Skills`] goes in the capsule, and its [`File`]s travel byte for byte. Every function that
+//! A [`Conversation`] goes in the capsule, and its [`File`]s travel byte for byte. Every function that
 //! takes them treats them as untrusted. Refusals are [`Stop`](crate::base::blocker::Stop)s.
 
-mod adapter;
+mod adapters;
 mod brief;
-mod claude;
-mod codex;
 mod conversation;
-mod custom;
-mod extras;
 #[cfg(test)]
 mod fixture;
-mod gemini;
 mod guard;
-mod hook_settings;
-mod launch;
-mod opencode;
-mod pi;
-mod placement;
+mod listing;
 mod process;
-mod receive;
 mod records;
-mod redact;
-mod relation;
 mod run;
-mod saved;
-mod send;
 mod site;
-mod skills;
-mod summary;
-mod supervisor;
+mod transfer;
 
 use std::{collections::HashMap, path::PathBuf, sync::Mutex, time::SystemTime};
 
-use adapter::Agent;
-pub use brief::{BRIEF_LIMIT, Origin, opening};
-pub use conversation::{Activity, Conversation, File, Found, Standing};
-pub use custom::Custom;
-pub use guard::{Guard, GuardState, HookCall, Refusal};
-pub use launch::{Resumption, RunOptions};
-pub use redact::redact;
-pub use run::{Run, RunState};
-pub use send::{Export, TRANSCRIPT_LIMIT};
+pub use adapters::custom::Custom;
+use adapters::{Agent, BUILT_IN};
+use anyhow::{Context, Result};
+use brief::summary::Summary;
+pub use brief::{Origin, opening};
+pub use conversation::{Activity, Contents, Conversation, File, Found, Standing};
+pub use guard::{
+    Guard, GuardState,
+    call::{HookCall, Refusal},
+};
+pub use run::{
+    Run, RunState,
+    launch::{Resumption, RunOptions},
+    supervisor::supervise,
+};
 pub use site::{Environment, Site};
-pub use skills::{Skills, SkillsExport};
-pub use supervisor::supervise;
+pub use transfer::send::{Export, TRANSCRIPT_LIMIT};
 
-const BUILT_IN: [&dyn Agent; 5] = [&claude::Claude, &codex::Codex, &opencode::OpenCode, &gemini::Gemini, &pi::Pi];
+use crate::base::text::printable;
 
 /// "Claude" for `claude`, where no configuration is at hand.
 pub fn label(agent: &str) -> String {
     let known = BUILT_IN.into_iter().find(|known| known.name() == agent);
-    known.map_or_else(|| crate::base::text::printable(agent), |agent| agent.label().into())
+    known.map_or_else(|| printable(agent), |agent| agent.label().into())
 }
 
 /// The agents as seen from one worktree. Exported files may be temporary, and last as long as this does.
@@ -72,7 +61,7 @@ pub struct Agents {
     site: Site,
     custom: Vec<Custom>,
     /// By each transcript's path, length and time.
-    summaries: Mutex<HashMap<(PathBuf, u64, SystemTime), summary::Summary>>,
+    summaries: Mutex<HashMap<(PathBuf, u64, SystemTime), Summary>>,
 }
 
 impl Agents {
@@ -95,7 +84,7 @@ impl Agents {
         self.all().find(|agent| agent.name() == name)
     }
 
-    fn known(&self, name: &str) -> anyhow::Result<&dyn Agent> {
-        self.named(name).ok_or_else(|| anyhow::anyhow!("no agent is called {name:?}"))
+    fn known(&self, name: &str) -> Result<&dyn Agent> {
+        self.named(name).with_context(|| format!("no agent is called {name:?}"))
     }
 }

@@ -209,6 +209,7 @@ impl Fields for Value {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::digest::Digest;
 
     #[test]
     fn both_directions_agree_whatever_the_line_lengths() {
@@ -249,7 +250,7 @@ mod tests {
         let text = format!("{}\nnext", "x".repeat(LINE_LIMIT + 5));
         let (mut source, mut line) = (text.as_bytes(), Vec::new());
         assert!(next_line(&mut source, &mut line).unwrap());
-        let digest = crate::base::digest::Digest::of(&text.as_bytes()[..LINE_LIMIT + 5]);
+        let digest = Digest::of(&text.as_bytes()[..LINE_LIMIT + 5]);
         assert_eq!(parse(&line).unwrap()[OVERSIZED], digest.to_string());
         assert!(next_line(&mut source, &mut line).unwrap());
         assert_eq!(line, b"next");

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use serde::Deserialize;
 
 use crate::{
-    agent::{Conversation, File, Skills},
+    agent::{Conversation, File},
     base::id::Id,
     git::Repo,
     sidecar::{
@@ -26,7 +27,7 @@ pub fn group(conversation: &Conversation) -> String {
 }
 
 pub fn conversations(capsule: &Capsule) -> Result<Vec<Conversation>> {
-    let read = |value| serde::Deserialize::deserialize(value).context("a conversation is malformed").map_err(invalid);
+    let read = |value| Conversation::deserialize(value).context("a conversation is malformed").map_err(invalid);
     capsule.conversations.iter().map(read).collect()
 }
 
@@ -36,16 +37,12 @@ pub fn attachments<'h>(handoff: &'h Handoff, group: &'h str) -> impl Iterator<It
 
 /// A group's files, where this clone has stored them.
 pub fn files(top: &Repo, handoff: &Handoff, group: &str) -> Result<Vec<File>> {
-    let stored = |Attachment { name, content, .. }: &Attachment| {
+    let stored = |Attachment { name, content, executable, .. }: &Attachment| {
         let path = Contents { top, repo: top }.path(Locator::Private(content.sha256))?;
-        Ok(File::new(name, path.with_context(|| format!("{name}, which came with the lane, is gone"))?))
+        let path = path.with_context(|| format!("{name}, which came with the lane, is gone"))?;
+        Ok(File { name: name.clone(), path, is_executable: *executable })
     };
     attachments(handoff, group).map(stored).collect()
-}
-
-pub fn skills(handoff: &Handoff) -> Skills {
-    let executable = attachments(handoff, SKILLS).filter(|file| file.executable).map(|file| file.name.clone());
-    Skills { executable: executable.collect() }
 }
 
 /// Where the files that `--with` sent land, and from where they travel on.

@@ -1,6 +1,6 @@
 //! Checks what the agents added to a handoff, before anything lands.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::Result;
 
@@ -80,7 +80,7 @@ impl Inbound<'_> {
         if !skills.is_empty() && self.is_shared && !wishes.skills {
             checked.notices.push("Its skills were not installed: under a named key, that takes --with-skills.".into());
         } else if !skills.is_empty() {
-            let new = agents.check_skills(&cargo::skills(self.handoff), &skills).map_err(invalid);
+            let new = agents.check_skills(&skills).map_err(invalid);
             checked.owed.skills = blockers.absorb(new)?.is_some_and(|new| new > 0);
         }
         if let Some(run) = &wishes.run {
@@ -126,7 +126,7 @@ impl Inbound<'_> {
         let folder = cargo::extras_folder(self.top, self.handoff.capsule.lane);
         let files = cargo::files(self.top, self.handoff, EXTRAS)?;
         agents.check_extras(&folder, &files).map_err(invalid)?;
-        let before: std::collections::BTreeMap<_, _> = self
+        let before: BTreeMap<_, _> = self
             .base
             .into_iter()
             .flat_map(|base| cargo::attachments(base, EXTRAS))

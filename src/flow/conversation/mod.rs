@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     agent::{Agents, Custom, Environment, RunOptions, Site},
-    base::{blocker::AGAIN, bytes::Bytes},
+    base::{blocker::AGAIN, bytes::Bytes, user},
     git::config::Config,
 };
 
@@ -77,5 +77,5 @@ pub fn program() -> Result<PathBuf> {
     let running = running.canonicalize().unwrap_or(running);
     let main = Some(running.with_file_name("git-handoff")).filter(|main| main.is_file()).unwrap_or(running);
     let is_it = |path: &PathBuf| path.is_absolute() && path.canonicalize().is_ok_and(|real| real == main);
-    Ok(crate::base::user::find_program("git-handoff").filter(is_it).unwrap_or(main))
+    Ok(user::find_program("git-handoff").filter(is_it).unwrap_or(main))
 }

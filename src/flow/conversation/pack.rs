@@ -1,6 +1,7 @@
 //! Gathers what the agents add to an outgoing handoff.
 
 use anyhow::Result;
+use bstr::ByteSlice;
 
 use super::{
     Extent,
@@ -8,7 +9,7 @@ use super::{
     outbound::{Outbound, unreadable},
 };
 use crate::{
-    agent::{Conversation, Export, File, Origin},
+    agent::{Contents, Conversation, Export, File, Origin},
     base::{
         blocker::{Blockers, Stop},
         bytes::Bytes,
@@ -38,7 +39,7 @@ impl Packed {
     }
 
     fn attach(&mut self, group: &str, files: Vec<File>, may_grow: bool) {
-        let attached = |File { name, path }| AttachedFile { group: group.into(), name, source: path, may_grow };
+        let attached = |File { name, path, .. }| AttachedFile { group: group.into(), name, source: path, may_grow };
         self.attached.extend(files.into_iter().map(attached));
     }
 }
@@ -58,7 +59,9 @@ impl Outbound {
         let named: Vec<_> =
             wishes.with.iter().map(|path| Ok(user::home()?.join(path.as_path()))).collect::<Result<_>>()?;
         let arrived = Some(cargo::extras_folder(&place.repo, lane)).filter(|_| !self.is_shared);
-        if let Some((files, left_behind)) = blockers.absorb(self.agents.export_extras(&named, arrived.as_deref()))? {
+        if let Some(Contents { files, left_behind }) =
+            blockers.absorb(self.agents.export_extras(&named, arrived.as_deref()))?
+        {
             packed.attach(EXTRAS, files, false);
             self.leave(&mut packed, &left_behind);
         }
@@ -120,13 +123,12 @@ impl Outbound {
         Ok(packed)
     }
 
-    /// Each of `lines` ends with its reason in brackets.
-    fn leave(&self, packed: &mut Packed, lines: &[String]) {
-        packed.left_behind.extend(lines.iter().map(|line| {
-            let line = self.agents.redact(line);
-            let (what, reason) = line.strip_suffix(')').and_then(|line| line.rsplit_once(" (")).unwrap_or((&line, ""));
-            LeftBehind { path: what.into(), reason: reason.into() }
-        }));
+    fn leave(&self, packed: &mut Packed, left_behind: &[LeftBehind]) {
+        let redacted = |LeftBehind { path, reason }: &LeftBehind| LeftBehind {
+            path: self.agents.redact(&path.to_str_lossy()).as_str().into(),
+            reason: reason.clone(),
+        };
+        packed.left_behind.extend(left_behind.iter().map(redacted));
     }
 
     fn brief(&self, place: &Place, scan: Option<&Scan>) -> Result<String> {

@@ -1,6 +1,6 @@
 //! The turn that `--run` starts. Each handoff has at most one, in a folder named by its id.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -101,7 +101,7 @@ pub(super) fn dispatch(store: &Store<'_>, id: Id, given: &RunOptions) -> Result<
     agents.dispatch(&options, conversation, &prompt, &folder, &super::program()?)
 }
 
-fn forget_old(kept: &std::path::Path) -> Result<()> {
+fn forget_old(kept: &Path) -> Result<()> {
     let expiry = clock::now().saturating_sub(clock::RETENTION);
     let is_old = |folder: &PathBuf| {
         let run = Run::read(folder).ok().flatten();
