@@ -5,14 +5,14 @@ use std::{
     io::{self, ErrorKind, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
-    sync::atomic::{AtomicUsize, Ordering},
 };
 
 use anyhow::{Context, Result};
 use rustix::fs::{CWD, RenameFlags};
 use tempfile::NamedTempFile;
 
-use super::fail_point;
+pub use super::threads::joined;
+use super::{fail_point, threads};
 
 /// The start of every temporary name, by which one left by a crash is recognised.
 pub const TEMPORARY: &str = ".handoff-tmp-";
@@ -79,22 +79,7 @@ pub fn flush_all(paths: &[PathBuf]) -> Result<()> {
         }
         return Ok(());
     }
-    on_threads(paths, FLUSH_THREADS.min(paths.len().div_ceil(2)), |path| flush(path))
-}
-
-/// Does `work` for each of `jobs`, on this thread and up to `threads` in all.
-pub fn on_threads<T: Sync>(jobs: &[T], threads: usize, work: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {
-    let next = AtomicUsize::new(0);
-    let take_jobs = || std::iter::from_fn(|| jobs.get(next.fetch_add(1, Ordering::Relaxed))).try_for_each(&work);
-    std::thread::scope(|scope| {
-        let others: Vec<_> = (1..threads).map(|_| scope.spawn(take_jobs)).collect();
-        take_jobs().and(others.into_iter().try_for_each(joined))
-    })
-}
-
-/// The result of a scoped thread; its panic becomes ours.
-pub fn joined<T>(thread: std::thread::ScopedJoinHandle<'_, T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    threads::try_each(paths, FLUSH_THREADS.min(paths.len().div_ceil(2)), |path| flush(path))
 }
 
 /// Renames, and fails with `AlreadyExists` in place of replacing anything.

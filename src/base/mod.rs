@@ -9,5 +9,7 @@ pub mod fail_point;
 pub mod id;
 pub mod interrupt;
 pub mod progress;
+pub mod stamp;
 pub mod text;
+pub mod threads;
 pub mod user;

@@ -20,6 +20,10 @@ pub struct Excluded {
     pub published: bool,
 }
 
+impl Excluded {
+    pub const PUBLISHED: Self = Self { commits: Vec::new(), published: true };
+}
+
 #[derive(Debug, Default)]
 pub struct Range {
     pub commits: Vec<Oid>,

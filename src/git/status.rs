@@ -1,4 +1,4 @@
-//! Which paths differ from HEAD. Git's own scan is the fastest, and knows sparse indexes, filters and fsmonitor.
+//! Asks Git which paths differ from HEAD, and which are untracked.
 
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 use super::{Mode, Oid, Repo, process::succeeded};
 use crate::base::bytes::Bytes;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Status {
     pub changes: Vec<Change>,
     pub untracked: Vec<Bytes>,
@@ -15,7 +15,7 @@ pub struct Status {
     pub unreadable: Vec<Bytes>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Change {
     pub path: Bytes,
     pub staged: bool,
@@ -36,6 +36,19 @@ impl Status {
     pub fn is_clean(&self) -> bool {
         self.changes.is_empty()
     }
+
+    fn with_complaints(said: &[u8]) -> Self {
+        let complaints = said.lines().filter_map(|line| line.strip_prefix(b"warning: could not open directory '"));
+        let unreadable = complaints.filter_map(|rest| Some(rest.rsplit_once_str("': ")?.0.into())).collect();
+        Self { unreadable, ..Self::default() }
+    }
+
+    fn add_untracked(&mut self, path: &[u8]) {
+        match path.strip_suffix(b"/") {
+            Some(folder) => self.nested_repositories.push(folder.into()),
+            None => self.untracked.push(path.into()),
+        }
+    }
 }
 
 impl Repo {
@@ -47,18 +60,33 @@ impl Repo {
         let own = rustix::process::getpriority_process(None).unwrap_or(0);
         let _ = rustix::process::setpriority_process(Some(rustix::process::Pid::from_child(&child)), own + 10);
         let output = child.wait_with_output()?;
-        let complaints =
-            output.stderr.lines().filter_map(|line| line.strip_prefix(b"warning: could not open directory '"));
-        let unreadable = complaints.filter_map(|rest| Some(rest.rsplit_once_str("': ")?.0.into())).collect();
-        let mut status = Status { unreadable, ..Status::default() };
+        let mut status = Status::with_complaints(&output.stderr);
         for record in succeeded(output)?.split_str("\0") {
             match record {
-                [b'?', b' ', folder @ .., b'/'] => status.nested_repositories.push(folder.into()),
-                [b'?', b' ', path @ ..] => status.untracked.push(path.into()),
+                [b'?', b' ', path @ ..] => status.add_untracked(path),
                 [b'1' | b'u', ..] => status.changes.push(change(record).context("cannot read git status")?),
                 _ => {}
             }
         }
+        Ok(status)
+    }
+
+    /// What is untracked and not ignored, given every file and folder that could be or hold such a thing.
+    pub fn untracked_among(&self, strangers: &[Bytes]) -> Result<Status> {
+        /// Git compares each name that it meets with each of them.
+        const MOST_PATHSPECS: usize = 200;
+        if strangers.is_empty() {
+            return Ok(Status::default());
+        }
+        let mut git =
+            self.git().args(["--literal-pathspecs", "ls-files", "-z", "--others", "--exclude-standard", "--"]);
+        if strangers.len() <= MOST_PATHSPECS {
+            // Nothing under these is tracked, so Git is spared reading the index.
+            git = git.env("GIT_INDEX_FILE", self.handoff_dir().join("no-index")).args(strangers);
+        }
+        let output = git.output()?;
+        let mut status = Status::with_complaints(&output.stderr);
+        succeeded(output)?.split_str("\0").filter(|path| !path.is_empty()).for_each(|path| status.add_untracked(path));
         Ok(status)
     }
 

@@ -11,7 +11,7 @@ use anyhow::{Result, anyhow};
 
 use crate::{
     base::bytes::Bytes,
-    git::{Repo, index::Index, tree::Trees},
+    git::{Repo, index::Index, status::Untracked, tree::Trees},
     sidecar::{
         capsule::Position,
         manifest::{Manifest, Submodule},
@@ -52,9 +52,9 @@ impl Survey {
             return Ok(Self { position, operation, index: repo.empty_index().into(), staged, touched });
         }
         let (position, index) = (position::position(repo)?, Arc::new(repo.read_index()?));
-        let (root, shared) = (std::fs::File::open(&repo.root)?.into(), index.clone());
-        let scan = std::thread::spawn(move || shared.touched_paths(&root));
-        let wait = move || scan.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).into_iter().collect();
+        let (root, shared) = (repo.root.clone(), index.clone());
+        let scan = std::thread::spawn(move || shared.walk(&root, Untracked::Skip).touched);
+        let wait = move || scan.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         let staged = index.staged_paths(repo, Trees::new(repo).of_commit(position.commit())?)?;
         Ok(Self {
             position,

@@ -18,7 +18,7 @@ use super::{
     view::{Listed, Supply},
 };
 use crate::{
-    base::{bytes::Bytes, durable, interrupt, progress},
+    base::{bytes::Bytes, durable, interrupt, progress, threads},
     git::{
         Item, Mode,
         checkout::{AttributesFrom, is_attribute_file},
@@ -80,7 +80,7 @@ impl<'a> Writer<'a> {
         plain.sort_by_key(|file| !file.is_large);
         // More would wait for each other on the folder, and each may hold a blob in memory.
         let threads = plain.len().div_ceil(8).min(3);
-        durable::on_threads(&plain, threads, |file| {
+        threads::try_each(&plain, threads, |file| {
             Self::create(contents, file).with_context(|| format!("cannot write {}", file.path))
         })
     }

@@ -42,6 +42,7 @@ mod support;
 
 mod advice;
 mod blockers;
+mod changes;
 mod cloning;
 mod conflicts;
 mod conversations;

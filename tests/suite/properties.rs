@@ -29,17 +29,21 @@ const OPERATIONS: [&str; 8] = [
     "git rebase side",
 ];
 
-fn for_each_seed(property: impl Fn(&mut Rng)) {
+pub fn for_each_seed(mut property: impl FnMut(&mut Rng)) {
     for seed in 0..std::env::var("HANDOFF_TEST_SEEDS").map_or(12, |count| count.parse().unwrap()) {
         println!("seed {seed}");
         property(&mut Rng::with_seed(seed));
     }
 }
 
-/// A script of steps drawn from `menu`. A step that makes no sense where it falls fails, and is passed over.
 fn random_script(rng: &mut Rng, menu: &[&str], steps: usize) -> String {
+    random_script_on(rng, &PATHS, menu, steps)
+}
+
+/// A script of steps drawn from `menu`. A step that makes no sense where it falls fails, and is passed over.
+pub fn random_script_on(rng: &mut Rng, paths: &[&str], menu: &[&str], steps: usize) -> String {
     let step = |_| {
-        let (path, action) = (rng.choice(PATHS).unwrap(), rng.choice(menu).unwrap());
+        let (path, action) = (rng.choice(paths).unwrap(), rng.choice(menu).unwrap());
         format!("p='{path}' n={}; ({action}) || true\n", rng.u16(..))
     };
     let script = (0..steps).map(step).collect();
