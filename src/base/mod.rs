@@ -8,6 +8,7 @@ pub mod durable;
 pub mod fail_point;
 pub mod id;
 pub mod interrupt;
+pub mod paths;
 pub mod progress;
 pub mod stamp;
 pub mod text;

@@ -9,10 +9,10 @@ use std::{
 use anyhow::Result;
 use bstr::ByteSlice;
 
-use super::{hooks, lane::Lane, store::State, tenure::Arrival};
+use super::{hooks, lane::Lane, redirect, store::State, tenure::Arrival};
 use crate::{
-    base::{bytes::Bytes, durable, id::Id},
-    git::Repo,
+    base::{bytes::Bytes, durable, id::Id, paths::relative},
+    git::{Oid, Repo},
 };
 
 pub const FILE: &str = "fence.config";
@@ -67,13 +67,13 @@ pub fn raise(top: &Repo, state: &State) -> Result<Fences> {
     for repo in &sites {
         let standing = read(&repo.common_dir)?;
         let is_guarded = |line: &String| standing.lines.iter().any(|old| subject(old) == subject(line));
-        let settings = hooks::settings(repo);
+        let settings = redirect::settings(repo);
         if standing.settings != settings || !wanted[&repo.common_dir].iter().all(is_guarded) || !hooks::are_intact(repo)
         {
             hooks::install(repo)?;
             write(&repo.common_dir, &settings, wanted[&repo.common_dir].union(&standing.lines))?;
         }
-        hooks::put_in_effect(repo)?;
+        redirect::put_in_effect(repo)?;
     }
     Ok(Fences { top: top.common_dir.clone(), wanted })
 }
@@ -125,7 +125,7 @@ fn line(
     key: Option<Id>,
     branch: Option<&str>,
     worktree: &Bytes,
-    pinned: Option<crate::git::Oid>,
+    pinned: Option<Oid>,
     mode: &str,
 ) -> String {
     // Preparing, offered and away read alike, so that the file need not be written again between them.
@@ -169,14 +169,4 @@ fn read(git_dir: &Path) -> Result<Standing> {
 fn write<'a>(git_dir: &Path, settings: &[u8], lines: impl Iterator<Item = &'a String>) -> Result<()> {
     let lines: String = lines.map(|line| format!("{line}\n")).collect();
     durable::write(&git_dir.join("handoff").join(FILE), &[lines.as_bytes(), settings].concat(), 0o666)
-}
-
-/// The way from the folder `from` to `to`, both absolute.
-pub fn relative(from: &Path, to: &Path) -> PathBuf {
-    let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
-    from.components()
-        .skip(shared)
-        .map(|_| std::path::Component::ParentDir)
-        .chain(to.components().skip(shared))
-        .collect()
 }

@@ -16,38 +16,36 @@ handoff_worktree=
 
 # Git is asked for its settings only when a file that could change them is newer than its last answer.
 handoff_settings=$handoff_dir/hook-settings/of-$handoff_worktree
-handoff_fresh_settings() {
-	for handoff_file in "$handoff_dir/../config" "$handoff_dir/../hooks" "$handoff_git_dir/HEAD" \
-		"$handoff_git_dir/config.worktree" "${GIT_CONFIG_GLOBAL:-$HOME/.gitconfig}" "${XDG_CONFIG_HOME:-$HOME/.config}/git/config"; do
+handoff_are_fresh() {
+	for handoff_file in "$handoff_dir/../config" "$handoff_dir/../hooks" "$handoff_git_dir/config.worktree" \
+		"${GIT_CONFIG_GLOBAL:-$HOME/.gitconfig}" "${XDG_CONFIG_HOME:-$HOME/.config}/git/config" "$handoff_head_file"; do
 		# shellcheck disable=SC3013 # every shell has -nt, and POSIX has had it since 2024
 		[ ! -e "$handoff_file" ] || [ "$handoff_settings" -nt "$handoff_file" ] || return 1
 	done
 }
-handoff_ask_git() {
-	git config --path --get-regexp '^(core\.hookspath|branch\..*\.handofflane)$'
-}
-handoff_own_hooks=$handoff_dir/../hooks
-handoff_lanes=
+# Fails for an answer that is cut short, as it is while another hook writes it.
 handoff_take_settings() {
+	handoff_own_hooks=$handoff_dir/../hooks handoff_lanes='' handoff_head_file=''
 	while read -r handoff_key handoff_value; do
 		case $handoff_key:$handoff_value in
+		end:) return 0 ;;
 		core.hookspath:*handoff/hooks) ;;
 		core.hookspath:*) handoff_own_hooks=$handoff_value ;;
+		includeif.*) handoff_head_file=$handoff_git_dir/HEAD ;;
 		*) handoff_lanes="$handoff_lanes $handoff_key=$handoff_value " ;;
 		esac
 	done
+	return 1
 }
-if [ -f "$handoff_settings" ] && handoff_fresh_settings; then
-	handoff_take_settings <"$handoff_settings"
-else
-	handoff_answer=$(handoff_ask_git)
+if ! { [ -f "$handoff_settings" ] && handoff_take_settings <"$handoff_settings" && handoff_are_fresh; }; then
+	handoff_answer=$(git config --path --get-regexp '^(core\.hookspath|branch\..*\.handofflane|includeif\.onbranch:.*)$')
 	handoff_take_settings <<-END
 		$handoff_answer
+		end
 	END
 	{
-		mkdir -p "${handoff_settings%/*}" &&
-			printf '%s\n' "$handoff_answer" >"$handoff_settings.$$" &&
-			mv -f "$handoff_settings.$$" "$handoff_settings"
+		[ -d "${handoff_settings%/*}" ] || mkdir "${handoff_settings%/*}"
+		printf '%s\nend\n' "$handoff_answer" >"$handoff_settings"
 		# A hook that the user has added since gets a stand-in, in place of a link to the default folder or of nothing.
 		for handoff_file in "$handoff_own_hooks"/*; do
 			handoff_stand_in=$handoff_dir/hooks/${handoff_file##*/}

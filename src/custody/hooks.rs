@@ -9,13 +9,10 @@ use std::{
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
 
-use super::fence::{self, relative};
+use super::redirect::{hooks_path_setting, is_ours};
 use crate::{
-    base::{blocker::Blocker, bytes::Bytes, durable},
-    git::{
-        Repo,
-        config::{self, ConfigEdit},
-    },
+    base::{durable, user},
+    git::Repo,
 };
 
 const SCRIPT: &str = include_str!("fence.sh");
@@ -29,35 +26,6 @@ const OTHERS: &str = "pre-applypatch post-applypatch pre-merge-commit prepare-co
 const OF_LFS: [&str; 4] = ["pre-push", "post-checkout", "post-commit", "post-merge"];
 /// Git behaves differently if these merely exist.
 const BY_PRESENCE: [&str; 2] = ["push-to-checkout", "proc-receive"];
-
-pub fn is_ours(hooks: &Path) -> bool {
-    hooks.ends_with("handoff/hooks")
-}
-
-fn quoted(text: &[u8]) -> Vec<u8> {
-    [b"\"", &text.replace("\\", "\\\\").replace("\"", "\\\"").replace("\n", "\\n")[..], b"\""].concat()
-}
-
-fn hooks_path_setting(path: &Path) -> Vec<u8> {
-    [b"[core]\n\thooksPath = ", &quoted(&Bytes::from(path))[..], b"\n"].concat()
-}
-
-/// A relative path holds when the repository moves, and an absolute one in linked worktrees and inside `.git`. So the
-/// absolute one applies for as long as the repository is where it was.
-pub fn settings(repo: &Repo) -> Vec<u8> {
-    let main_root = if repo.git_dir == repo.common_dir { &repo.root } else { durable::folder_of(&repo.common_dir) };
-    let main_root = if repo.common_dir.ends_with(".git") { durable::folder_of(&repo.common_dir) } else { main_root };
-    let mut settings = hooks_path_setting(&relative(main_root, &repo.handoff_dir().join("hooks")));
-    let escape =
-        |byte: &u8| b"\\".iter().filter(|_| b"*?[\\".contains(byte)).chain([byte]).copied().collect::<Vec<_>>();
-    let place: Vec<u8> =
-        Bytes::from(repo.common_dir.as_path()).iter().flat_map(escape).collect::<Vec<_>>().replace("\n", "?");
-    for ending in ["", "/worktrees/*"] {
-        let condition = quoted(&[b"gitdir:", &place[..], ending.as_bytes()].concat());
-        settings.extend([b"[includeIf ", &condition[..], b"]\n\tpath = unmoved.config\n"].concat());
-    }
-    settings
-}
 
 /// Whether the lock itself is in place.
 pub fn are_intact(repo: &Repo) -> bool {
@@ -73,7 +41,7 @@ pub fn install(repo: &Repo) -> Result<()> {
     hand_over_foreign(&repo.common_dir)?;
     let custom = repo.config.all("core.hooksPath").into_iter().rfind(|path| !is_ours(Path::new(path)));
     let theirs = users_hooks(repo);
-    let has_lfs = crate::base::user::find_program("git-lfs").is_some();
+    let has_lfs = user::find_program("git-lfs").is_some();
     let mut written = Vec::new();
     let mut put = |path: PathBuf, text: &[u8], mode| {
         if path.is_symlink() || !fs::read(&path).is_ok_and(|found| found == text) {
@@ -111,12 +79,15 @@ pub fn install(repo: &Repo) -> Result<()> {
             .context("cannot install the fence's hooks")?;
         durable::flush_all(&[folder.clone(), hooks])?;
     }
-    durable::remove(&folder.join("hook-settings"))
+    // The hooks keep Git's answers there, and cannot see every file that might have changed them.
+    let answers = folder.join("hook-settings");
+    durable::create_folders(&answers)?;
+    durable::list(&answers)?.iter().try_for_each(|answer| durable::remove(answer))
 }
 
 fn users_hooks(repo: &Repo) -> PathBuf {
     match repo.config.all("core.hooksPath").into_iter().rfind(|path| !is_ours(Path::new(path))) {
-        Some(path) => match (path.strip_prefix("~/"), crate::base::user::home()) {
+        Some(path) => match (path.strip_prefix("~/"), user::home()) {
             (Some(rest), Ok(home)) => home.join(rest),
             _ => repo.root.join(path),
         },
@@ -143,26 +114,4 @@ pub fn hand_over_foreign(git_dir: &Path) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Has Git include the fence last, and checks that it does.
-pub fn put_in_effect(repo: &Repo) -> Result<()> {
-    let is_in_effect = |repo: &Repo| repo.config.text("core.hooksPath").is_some_and(|path| is_ours(Path::new(&path)));
-    let fence = repo.handoff_dir().join(fence::FILE);
-    for file in [repo.common_dir.join("config"), repo.git_dir.join("config.worktree")] {
-        if is_in_effect(&repo.reopen()?) {
-            return Ok(());
-        }
-        let from_file = relative(durable::folder_of(&file), &fence).to_string_lossy().into();
-        config::edit_file(&file, &[ConfigEdit::IncludeLast(from_file)])?;
-    }
-    if is_in_effect(&repo.reopen()?) {
-        return Ok(());
-    }
-    Err(overridden().into())
-}
-
-pub fn overridden() -> Blocker {
-    let title = "core.hooksPath is set in the environment, which would let commits pass the fence";
-    Blocker::new("fence-overridden", title, "unset GIT_CONFIG_COUNT GIT_CONFIG_PARAMETERS")
 }

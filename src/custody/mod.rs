@@ -6,6 +6,7 @@ pub mod hooks;
 pub mod instance;
 pub mod lane;
 pub mod log;
+pub mod redirect;
 pub mod slot;
 pub mod store;
 pub mod tenure;

@@ -13,8 +13,7 @@ use super::{
     writer::Writer,
 };
 use crate::{
-    base::{blocker::Stop, bytes::Bytes, durable, id::Id},
-    custody::fence::relative,
+    base::{blocker::Stop, bytes::Bytes, durable, id::Id, paths::relative},
     git::{
         Item, Repo,
         index::{Hiding, Stamp},

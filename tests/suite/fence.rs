@@ -186,3 +186,20 @@ fn a_hook_installed_while_fenced_outlives_the_fence() {
     laptop.handoff("pull $desk").done();
     laptop.sh("grep -q lfs \"$(git rev-parse --git-path hooks/pre-push)\"");
 }
+
+#[test]
+fn runs_the_hooks_that_a_branch_chooses() {
+    let World { laptop, .. } = fenced_after(
+        r#"program ~/of-side/post-commit 'echo side >>~/ran'; git config -f ~/side.config core.hooksPath ~/of-side
+        program .git/hooks/post-commit 'echo usual >>~/ran'; git config includeIf.onbranch:side.path ~/side.config
+        printf '[include]\npath = handoff/fence.config\n' >>.git/config"#,
+    );
+    laptop.sh("git checkout -q main; save m 1; sleep 0.1; save m 2; git checkout -q side; save s 2");
+    assert_eq!(laptop.sh("cat ~/ran"), "usual\nusual\nside");
+}
+
+#[test]
+fn holds_when_the_hooks_note_of_the_settings_is_cut_short() {
+    let World { laptop, .. } = fenced_after("");
+    assert_refused(&laptop, "sleep 0.1; : >.git/handoff/hook-settings/of-; git commit -n --allow-empty -m x");
+}

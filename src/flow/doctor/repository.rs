@@ -12,7 +12,7 @@ use crate::{
         text::{count, shell_word},
     },
     custody::{
-        fence, hooks,
+        fence, hooks, redirect,
         store::State,
         tenure::{Arrival, Custody, Decider},
     },
@@ -102,7 +102,7 @@ fn breach(site: &Repo) -> Option<Blocker> {
     } else if hook.metadata().is_ok_and(|found| found.permissions().mode() & 0o100 == 0) {
         let fix = format!("chmod +x {}", shell_word(Bytes::from(hook.as_path())));
         fault("hooks-damaged", "Its hook is not executable.", &fix)
-    } else if site.config.text("core.hooksPath").is_some_and(|path| hooks::is_ours(Path::new(&path))) {
+    } else if site.config.text("core.hooksPath").is_some_and(|path| redirect::is_ours(Path::new(&path))) {
         None
     } else if std::env::vars_os().any(from_environment) {
         fault(

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use crate::{
-    base::{bytes::Bytes, durable},
-    custody::fence::relative,
+    base::{bytes::Bytes, durable, paths::relative},
     git::{
         Repo,
         config::ConfigEdit,

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::{
     base::durable,
-    custody::{hooks, lane::Lane, log},
+    custody::{lane::Lane, log, redirect},
     flow::{Options, conversation::outbound::Outbound, report::Report},
     git::Repo,
     route::Destination,
@@ -23,7 +23,7 @@ pub(super) fn defer(
 ) -> Result<Report> {
     // Said now, while somebody is listening. Gemini's tools have Git's hooks turned off in this way.
     if options.fences() && are_hooks_overridden() {
-        return Err(hooks::overridden().into());
+        return Err(redirect::overridden().into());
     }
     let output = start_again(repo, outbound)?;
     let lane = Lane { branch: position::position(repo)?.branch, peer: Some(destination.peer()), ..Lane::default() };
