@@ -38,3 +38,8 @@ pub fn some_of<'a>(paths: impl IntoIterator<Item = &'a Bytes>) -> String {
         more => format!("{} and {more} more", shown.join(", ")),
     }
 }
+
+/// The start of a Git command for the repository in `folder`, which is empty for the current one.
+pub fn git_in(folder: &Bytes) -> String {
+    if folder.is_empty() { "git".into() } else { format!("git -C {}", shell_word(folder)) }
+}

@@ -6,7 +6,10 @@ use super::tenure::{Arrival, Custody, Tenure};
 use crate::{
     base::{bytes::Bytes, id::Id, text::shell_word},
     git::Oid,
-    sidecar::capsule::{Link, Position, lane_name},
+    sidecar::{
+        capsule::{Link, Position, lane_name},
+        manifest::Snapshot,
+    },
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,6 +44,12 @@ pub struct SubmoduleSite {
     /// From the top of the lane.
     pub path: Bytes,
     pub position: Position,
+}
+
+impl SubmoduleSite {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        Self { path: snapshot.path(), position: snapshot.position.clone() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

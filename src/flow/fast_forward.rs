@@ -29,7 +29,10 @@ use crate::{
         stage::stage,
     },
     route::{Destination, Route},
-    sidecar::capsule::Capsule,
+    sidecar::{
+        capsule::Capsule,
+        operation::{Leaving, give_up},
+    },
     snapshot::position,
 };
 
@@ -172,7 +175,7 @@ fn advance(store: &mut Store<'_>, place: &Place, target: Oid, options: &Options)
         .name()
         .filter(|name| sent.as_ref().is_none_or(|sent| sent.manifest.top().operation.name() != Some(name)));
     if let Some(name) = operation {
-        let fix = format!("git {name} {}", if name == "bisect" { "reset" } else { "--abort" });
+        let fix = format!("git {}", give_up(name, Leaving::Nothing));
         blockers.add(Blocker::new("lane-dirty", format!("a {name} is unfinished"), fix));
     }
     let dirty: Vec<Bytes> = drafts.iter().flat_map(|draft| draft.dirty_paths()).collect();

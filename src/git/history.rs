@@ -174,6 +174,9 @@ impl Repo {
 
     /// Whether merging `commit` into `upstream` would change nothing, as after a squash or rebase merge.
     pub fn is_merged_into(&self, commit: Oid, upstream: Oid) -> Result<bool> {
+        if self.is_near(upstream, &[commit]) {
+            return Ok(self.read_commit(commit)?.0 == self.read_commit(upstream)?.0);
+        }
         if self.is_reached(commit, &[upstream])? {
             return Ok(true);
         }
@@ -184,6 +187,9 @@ impl Repo {
 
     /// Whether `path` had the content `blob` at some point between `since` and `tip`.
     pub fn ever_had(&self, path: &Bytes, blob: Oid, since: Option<Oid>, tip: Oid) -> Result<bool> {
+        if self.is_near(tip, since.as_slice()) {
+            return Ok(false);
+        }
         let git = self.git().env("GIT_LITERAL_PATHSPECS", "1").args([
             "log",
             "-1",

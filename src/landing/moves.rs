@@ -9,7 +9,7 @@ use super::{
 use crate::{
     base::{
         blocker::{AGAIN, Blocker},
-        text::{count, shell_word},
+        text::{count, git_in, shell_word},
     },
     git::{Oid, Repo, history::Excluded, refs::branch_ref},
     sidecar::{
@@ -140,8 +140,7 @@ impl Moves {
                     "the destination's HEAD is detached at {}, which no branch and no handoff has",
                     head.short()
                 );
-                let git =
-                    if site.folder.is_empty() { "git".into() } else { format!("git -C {}", shell_word(&site.folder)) };
+                let git = git_in(&site.folder);
                 Err(Blocker::new("lane-diverged", title, format!("{git} branch detached-{0} {0}", head.short())).into())
             }
             _ => Ok(()),

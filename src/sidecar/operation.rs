@@ -255,3 +255,19 @@ impl Operation {
         Ok(())
     }
 }
+
+/// What is left of an operation that is given up.
+#[derive(Clone, Copy)]
+pub enum Leaving {
+    Nothing,
+    FilesAndCommits,
+}
+
+/// The arguments with which `git` gives up the operation of that name.
+pub fn give_up(name: &str, leaving: Leaving) -> String {
+    match (name, leaving) {
+        ("bisect", _) => "bisect reset".into(),
+        (_, Leaving::Nothing) => format!("{name} --abort"),
+        (_, Leaving::FilesAndCommits) => format!("{name} --quit"),
+    }
+}

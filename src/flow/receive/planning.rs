@@ -25,7 +25,14 @@ use crate::{
         site::Site,
         view::View,
     },
-    sidecar::{Handoff, content::Contents, invalid, key, manifest::Snapshot, store},
+    sidecar::{
+        Handoff,
+        content::Contents,
+        invalid, key,
+        manifest::Snapshot,
+        operation::{Leaving, give_up},
+        store,
+    },
 };
 
 pub struct Plan<'s> {
@@ -176,7 +183,7 @@ fn check_idle(draft: &Draft<'_>, earlier: Option<&Snapshot>, has_base: bool, is_
             earlier.operation.name() == operation.name() && earlier.position.commit() == site.survey().position.commit()
         });
     if let Some(name) = operation.name().filter(|_| !is_explained) {
-        let fix = format!("{git} {name} {}", if name == "bisect" { "reset" } else { "--abort" });
+        let fix = format!("{git} {}", give_up(name, Leaving::Nothing));
         blockers.add(
             Blocker::new("lane-dirty", format!("a {name} is unfinished in {root}"), fix)
                 .detail("Finish it there, or give it up."),

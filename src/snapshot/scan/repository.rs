@@ -6,12 +6,13 @@ use anyhow::{Result, ensure};
 
 use super::{Part, Scan, Wishes};
 use crate::{
-    base::{blocker::Blocker, bytes::Bytes, text::shell_word, threads},
+    base::{blocker::Blocker, bytes::Bytes, text::git_in, threads},
     git::{Oid, history::Excluded},
     sidecar::{
         content::Contents,
         limits::OPERATION_BYTES,
         manifest::{LeftBehind, Snapshot, Stash},
+        operation::{Leaving, give_up},
     },
     snapshot::{changes::changes, lfs, position},
 };
@@ -74,8 +75,8 @@ impl Scanner<'_> {
         });
         let (operation, unknown) = read.map_err(|why| {
             let name = position::raw_operation(repo).ok().and_then(|raw| raw.name()).unwrap_or("merge");
-            let git = if self.folder.is_empty() { "git".into() } else { format!("git -C {}", shell_word(self.folder)) };
-            let fix = format!("{git} {name} {}", if name == "bisect" { "reset" } else { "--quit" });
+
+            let fix = format!("{} {}", git_in(self.folder), give_up(name, Leaving::FilesAndCommits));
             Blocker::new(
                 "operation-unsafe",
                 format!("the unfinished {name} cannot be continued on another machine"),

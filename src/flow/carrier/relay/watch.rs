@@ -102,9 +102,7 @@ impl RelayCarrier<'_> {
         (record.time, record.parked) = (clock::now(), false);
         if let Some(sent) = sent {
             record.pinned = sent.capsule.position.detached;
-            let sites = sent.manifest.snapshots[1..]
-                .iter()
-                .map(|part| SubmoduleSite { path: part.path(), position: part.position.clone() });
+            let sites = sent.manifest.snapshots[1..].iter().map(SubmoduleSite::of);
             record.submodules = sites.collect();
         }
         log::record(self.repo, record, Some(link.id), "standby copy taken", "");
