@@ -8,6 +8,7 @@ mod lab;
 mod proxy;
 mod race;
 mod table;
+mod tenfold;
 mod wide;
 mod work;
 
@@ -83,18 +84,24 @@ const SCENARIOS: &[Scenario] = &[
     Scenario { name: "commands", group: "wide", about: "status, log, show, ff, undo, park and --dry-run", site: USUAL, run: wide::commands },
     Scenario { name: "lanes", group: "wide", about: "--all with ten lanes", site: USUAL, run: wide::lanes },
     Scenario { name: "file", group: "wide", about: "through a file", site: USUAL, run: wide::file },
+    Scenario { name: "sandbox", group: "wide", about: "into a new sandbox, and home", site: USUAL, run: wide::sandbox },
     Scenario { name: "fence", group: "wide", about: "the fence's cost to another branch, and to a fetch of 5,000 refs", site: USUAL, run: wide::fence },
     Scenario { name: "landed", group: "wide", about: "the first and second git status after a landing", site: LARGE, run: wide::landed },
     Scenario { name: "search", group: "wide", about: "finding a conversation among 5,000", site: USUAL, run: conversations::search },
     Scenario { name: "transcript", group: "wide", about: "a 200 MiB conversation, going and returning", site: USUAL, run: conversations::transcript },
-    Scenario { name: "growth", group: "wide", about: "the size of .git/handoff over 200 handoffs", site: USUAL, run: wide::growth },
+    Scenario { name: "files", group: "tenfold", about: "800,000 files", site: Site { files: 800_000, ..USUAL }, run: tenfold::there_and_back },
+    Scenario { name: "changes", group: "tenfold", about: "20,000 changed files", site: Site { files: 20_000, load: Load::MANY_CHANGES, ..USUAL }, run: tenfold::there_and_back },
+    Scenario { name: "commits", group: "tenfold", about: "500 commits", site: Site { load: Load::MANY_COMMITS, ..USUAL }, run: tenfold::there_and_back },
+    Scenario { name: "size", group: "tenfold", about: "a file of 1,000 MB", site: Site { load: Load::HUGE_FILE, ..USUAL }, run: tenfold::there_and_back },
+    Scenario { name: "refs", group: "tenfold", about: "50,000 refs", site: USUAL, run: tenfold::refs },
+    Scenario { name: "growth", group: "tenfold", about: "time and disk over 500 handoffs", site: USUAL, run: tenfold::growth },
 ];
 
 fn names() -> Vec<PossibleValue> {
     let members = |group| SCENARIOS.iter().filter(move |one| one.group == group).map(|one| one.name);
     let group = |name| PossibleValue::new(name).help(members(name).collect::<Vec<_>>().join(", "));
     let scenarios = SCENARIOS.iter().map(|one| PossibleValue::new(one.name).help(one.about));
-    scenarios.chain(["race", "again", "wide"].map(group)).collect()
+    scenarios.chain(["race", "again", "wide", "tenfold"].map(group)).collect()
 }
 
 fn main() {

@@ -1,11 +1,9 @@
 //! Every command besides the plain handoff, and what a handoff costs Git afterwards.
 
-use git_handoff::base::text::size;
-
 use crate::{
     lab::{Lab, feed, run},
     race::{self, Way},
-    support::Machine,
+    support::{Machine, quote},
     work::{self, Work},
 };
 
@@ -116,24 +114,24 @@ pub fn landed(lab: &Lab) {
     table.compare("first git status", "second git status");
 }
 
-pub fn growth(lab: &Lab) {
-    let Lab { laptop, desk, .. } = lab;
-    let used = |folder| {
-        let printed = run(laptop, &format!("du -sk {folder}"));
-        size(printed.split_whitespace().next().unwrap().parse::<u64>().unwrap() << 10)
-    };
-    println!("  {:>10}{:>15}{:>15}{:>15}", "handoffs", ".git/handoff", ".git/objects", "handoff refs");
-    let trips = lab.options.scaled(100);
-    for trip in 1..=trips {
-        for (from, to, command) in [(laptop, desk, "push"), (desk, laptop, "pull")] {
-            run(from, "git reset -q --hard start; git clean -qfd");
-            let work = Work::make(lab, from);
-            run(laptop, &format!("git handoff {command} desk"));
-            work.assert_whole_on(to);
-        }
-        if trip.is_power_of_two() || trip == trips {
-            let refs = run(laptop, "git for-each-ref refs/handoff").lines().count();
-            println!("  {:>10}{:>15}{:>15}{refs:>15}", 2 * trip, used(".git/handoff"), used(".git/objects"));
-        }
+/// An instance is a home folder of its own, so the figures leave out a container's start.
+pub fn sandbox(lab: &Lab) {
+    let laptop = &lab.laptop;
+    let commands = [
+        ("create", r#"mkdir "$world/$ID" && cp ~/.gitconfig "$world/$ID""#),
+        ("connect", r#"cd "$world/$ID" && HOME=$PWD sh -c "$CMD""#),
+        ("destroy", r#"rm -r "$world/${ID:?}""#),
+    ];
+    for (key, command) in commands {
+        run(laptop, &format!("git config handoff.sandbox.box.{key} {}", quote(command)));
     }
+    lab.rounds(|round| {
+        let work = Work::fresh(lab);
+        round.time("push", laptop, "git handoff push box");
+        run(laptop, "git handoff park");
+        round.time("pull", laptop, "git handoff pull box");
+        work.assert_whole_on(laptop);
+        round.time("(git clone)", laptop, r#"git clone -q forge:app.git "$world/plain""#);
+        round.time("(removing a clone)", laptop, r#"rm -r "$world/plain""#);
+    });
 }

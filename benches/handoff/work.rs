@@ -29,6 +29,10 @@ impl Load {
     pub const BULK: Self = Self { commits: 50, edited: 1000, untracked: 1000, binary: 100 << 20, big_file: 0 };
     pub const BIG_EDIT: Self = Self { commits: 0, edited: 5, untracked: 0, binary: 0, big_file: 20 << 20 };
 
+    pub const MANY_CHANGES: Self = Self { edited: 10_000, untracked: 10_000, ..Self::DAY };
+    pub const MANY_COMMITS: Self = Self { commits: 500, ..Self::DAY };
+    pub const HUGE_FILE: Self = Self { binary: 1000 << 20, ..Self::DAY };
+
     pub fn scaled(self, options: &Options) -> Self {
         let Self { commits, edited, untracked, binary, big_file } = self;
         let [commits, edited, untracked, binary, big_file] =
