@@ -127,6 +127,9 @@ fixes! {
         r#"desk "$FIX"; again; fails arrived"#;
     undo_of_a_lane_that_went_on: "cannot-undo", "git handoff push desk; desk git handoff push $spare --clone",
         "desk git handoff undo", r#"desk "$FIX" | grep b.txt"#;
+    undo_in_a_lost_worktree: "cannot-undo",
+        "git checkout -q .; git switch -qc topic; touch new; git handoff push desk --worktree; rm -r $desk-topic",
+        "desk git handoff undo", r#"desk "$FIX""#;
     no_such_lane_there: "lane-missing", "git checkout -q .; desk 'git switch -qc topic; echo there >c.txt'",
         "git handoff pull desk topik", r#"git handoff pull desk $(fix | sed -n 's/^\* //p'); grep there c.txt"#;
     no_such_lane_here: "lane-missing", "git handoff push origin", "git handoff abort mian",
@@ -188,6 +191,10 @@ fixes! {
     old_git_there: "git-too-old",
         r#"git handoff setup; on_desk git "test \$1 = version && exec echo git version 2.30.1; exec '$(command -v git)' \"\$@\"""#,
         "git handoff doctor desk", "fails fix; rm $world/desk/.local/bin/git; fix";
+    old_git_here: "git-too-old", "git handoff setup; program ~/old/git 'echo git version 2.30.1'",
+        "export PATH=$HOME/old:$PATH; git-handoff doctor", "fails sh -c 'PATH=$HOME/old:$PATH git-handoff doctor'; rm ~/old/git; fix";
+    no_git_there: "git-missing", "git handoff setup; on_desk git 'exit 127'", "cd ~; git handoff doctor desk",
+        "cd ~; fails fix; rm $world/desk/.local/bin/git; fix";
     check_failed: "check-failed", "git handoff setup; git handoff push desk; cp .git/handoff/state.json ~
         echo scribble >.git/handoff/state.json", "git handoff doctor", "fails fix; cp ~/state.json .git/handoff; fix";
     stopped_instance: "route-problem",
