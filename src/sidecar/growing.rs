@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use sha2::{Digest as _, Sha256, digest::common::hazmat::SerializableState};
 use tempfile::{NamedTempFile, TempPath};
 
@@ -68,7 +68,8 @@ impl Version {
         }
         let handoff = durable::folder_of(durable::folder_of(&self.path));
         let (mut copy, path) = (durable::temporary(handoff, 0o600)?, handoff.join(self.digest.to_string()));
-        io::copy(&mut self.open()?, copy.as_file_mut())?;
+        let copied = io::copy(&mut self.open()?, copy.as_file_mut())?;
+        ensure!(copied == self.size, "{} has been cut short", self.path.display());
         durable::publish(copy, &path).map(|()| path)
     }
 

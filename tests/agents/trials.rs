@@ -1,4 +1,4 @@
-use std::{fs, io::Write, thread, time::Duration};
+use std::{fs, io::Write, os::unix::fs::MetadataExt, thread, time::Duration};
 
 use git_handoff::{
     agent::{Activity, Environment, GuardState, Run, RunOptions, RunState, Standing},
@@ -15,7 +15,7 @@ use crate::{
 
 type Trial = (&'static str, &'static [&'static str], fn(&'static str));
 
-pub const ALL: [Trial; 10] = [
+pub const ALL: [Trial; 11] = [
     ("second_clone", &AGENTS, second_clone),
     ("read_only", &AGENTS, read_only),
     ("logged_out", &["claude", "codex", "gemini", "pi"], logged_out),
@@ -25,6 +25,7 @@ pub const ALL: [Trial; 10] = [
     ("subagent", &["claude", "codex", "opencode"], subagent),
     ("fork", &["codex"], fork),
     ("conflict_and_undo", &AGENTS, conflict_and_undo),
+    ("long_and_undone", &["claude", "codex"], long_and_undone),
     ("unknown_model", &["opencode", "pi"], unknown_model),
 ];
 
@@ -82,6 +83,23 @@ fn conflict_and_undo(agent: &'static str) {
     assert_holds(&laptop.turn(Some(&conversation), "next"), &["PROMPT-ONE", "ON-DESK"], &["ON-LAPTOP"]);
     laptop.shell.handoff("undo").done();
     assert_holds(&laptop.turn(Some(&conversation), "next"), &["PROMPT-ONE", "ON-LAPTOP"], &["ON-DESK"]);
+}
+
+/// A large transcript is added to in place, and saved for `undo` as a length.
+fn long_and_undone(agent: &'static str) {
+    let (laptop, desk, _sshd) = pair(agent);
+    laptop.turn(None, "PROMPT-ONE");
+    let conversation = laptop.conversation();
+    let transcript = laptop.agents().export(&laptop.found()).unwrap().files.remove(0).path;
+    writeln!(fs::File::options().append(true).open(&transcript).unwrap(), "{}", " ".repeat(2 << 20)).unwrap();
+    let inode = transcript.metadata().unwrap().ino();
+    laptop.shell.handoff("push desk").done();
+    desk.turn(Some(&conversation), "ON-DESK");
+    laptop.shell.handoff("pull desk").done();
+    assert_eq!(transcript.metadata().unwrap().ino(), inode);
+    assert_holds(&laptop.turn(Some(&conversation), "next"), &["PROMPT-ONE", "ON-DESK"], &[]);
+    laptop.shell.handoff("undo").done();
+    assert_holds(&laptop.turn(Some(&conversation), "next"), &["PROMPT-ONE"], &["ON-DESK"]);
 }
 
 /// `--stop` fences the lane while a tool runs: the next tool call is refused, and then so is a prompt.
