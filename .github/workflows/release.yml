@@ -11,6 +11,8 @@ permissions:
 
 env:
   RUSTUP_TOOLCHAIN: "1.95"
+  # Unset, the bundled SQLite is compiled for the runner's own macOS.
+  MACOSX_DEPLOYMENT_TARGET: "11.0"
 
 jobs:
   build:
