@@ -100,6 +100,7 @@ impl<'s> Draft<'s> {
             for mode in staged.chain(row.incoming.file.map(|file| file.item.mode)) {
                 check_path(&row.path, mode)?;
                 ensure!(row.path.split_str("/").all(|name| name.len() <= 255), "a name in {} is too long", row.path);
+                ensure!(!cfg!(target_os = "macos") || row.path.is_utf8(), "macOS takes only UTF-8 names: {}", row.path);
                 arriving.push(&row.path[..]);
             }
         }
