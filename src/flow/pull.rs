@@ -179,7 +179,11 @@ fn check_consent(store: &Store<'_>, reception: &mut Reception, options: &Options
         return Ok(());
     };
     if options.review {
-        person.show(&reception.review(store, options)?)?;
+        let review = reception.review(store, options)?;
+        person.show(&review)?;
+        if !options.yes {
+            review.check_can_land()?;
+        }
     }
     if options.yes || options.dry_run || person.confirm(&question) == Some(true) {
         return Ok(());

@@ -38,6 +38,24 @@ fn answering_no_is_no_error() {
 }
 
 #[test]
+fn a_review_asks_only_if_the_handoff_can_land() {
+    skip_unless!(has_terminal());
+    for (obstacle, code, way) in [("echo mine >new", 4, "--theirs"), ("echo mine >c.txt", 3, "stash")] {
+        let World { laptop, desk, .. } = World::new();
+        laptop.sh("echo work >new");
+        desk.sh(obstacle);
+        answering(&desk, "y", "pull $laptop --review")
+            .exits(code)
+            .mentions("+work")
+            .mentions(way)
+            .never_mentions("[y/N]");
+        assert!(laptop.can_commit());
+        desk.git("stash --include-untracked");
+        answering(&desk, "y", "pull $laptop --review").exits(0).mentions("Take main?");
+    }
+}
+
+#[test]
 fn a_conflict_in_a_conversation_names_only_ways_that_work() {
     for (on_laptop, way) in [("", "the brief"), ("", "incoming side"), ("edit a.txt 1 laptop", "line by line")] {
         let World { laptop, desk, .. } = conversations_fixture::world();

@@ -33,6 +33,16 @@ pub struct Review {
     pub patches: Vec<(Repo, Oid, Oid)>,
 }
 
+impl Review {
+    /// Stops as the landing would, so that nobody is asked in vain. A rebase's commands are only a further question.
+    pub fn check_can_land(&self) -> Result<()> {
+        if self.blockers.iter().any(|blocker| blocker.code != "operation-exec") {
+            return Err(Stop::Blocked(self.blockers.clone()).into());
+        }
+        if self.conflicts.is_empty() { Ok(()) } else { Err(Stop::Conflict(self.conflicts.clone()).into()) }
+    }
+}
+
 const RUN_FOLDERS: [&str; 8] =
     [".githooks", ".husky", ".lefthook", ".vscode", ".claude", ".codex", ".devcontainer", ".cargo"];
 const RUN_FILES: [&str; 9] = [
