@@ -95,7 +95,6 @@ impl Moves {
     pub fn check_nothing_is_lost(&self, site: &Site, safe: &[Oid]) -> Result<()> {
         let (repo, Change { before, after }) = (&site.repo, &self.position);
         let name = after.branch.as_deref();
-        let spare = |name: &str| format!("{AGAIN} --as {}", shell_word(format!("{}-incoming", name.replace('/', "-"))));
         let mut safe = [safe, &after.commits()].concat();
         if let Some(branch) = name {
             let here = repo.resolve(&branch_ref(branch))?;
@@ -104,7 +103,7 @@ impl Moves {
                 return Err(Blocker::new(
                     "lane-diverged",
                     format!("{other} is in the way of the branch {branch}"),
-                    spare(branch),
+                    under_another_name(branch),
                 )
                 .into());
             }
@@ -118,7 +117,7 @@ impl Moves {
                     .commits;
                 if !lost.is_empty() {
                     let (place, fix) = match site.folder.is_empty() {
-                        true => (String::new(), spare(branch)),
+                        true => (String::new(), under_another_name(branch)),
                         false => (
                             format!(" of {}", site.folder),
                             format!("git -C {} branch -m {1} {1}-here", shell_word(&site.folder), shell_word(branch)),
@@ -150,4 +149,9 @@ impl Moves {
 
 pub fn is_on_a_ref(repo: &Repo, commit: Oid) -> Result<bool> {
     Ok(!repo.refs_reaching(commit, &["refs/heads", "refs/remotes", "refs/tags"])?.is_empty())
+}
+
+/// The fix for a branch that cannot be moved.
+pub fn under_another_name(branch: &str) -> String {
+    format!("{AGAIN} --as {}", shell_word(format!("{}-incoming", branch.replace('/', "-"))))
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     conversations_fixture,
-    support::{Machine, Output, World, find_program, quote},
+    support::{Machine, Output, Route, World, find_program, quote},
 };
 
 fn has_terminal() -> bool {
@@ -67,6 +67,20 @@ fn a_conflict_in_a_conversation_names_only_ways_that_work() {
         assert_eq!(refused.exits(4).mentions("1 conversation").contains("--merge"), !on_laptop.is_empty());
         laptop.sh(&format!("{}; grep desk a.txt", hinted(&refused, way)));
         assert_eq!(laptop.transcript().contains("\"here\""), way != "incoming side");
+    }
+}
+
+#[test]
+fn strict_with_the_destination_ahead_names_no_fast_forward() {
+    for publish in ["", "git push -q"] {
+        let World { laptop, desk, .. } = World::new();
+        let handoff = Route::Relay.between(&laptop, &desk).landing("--strict");
+        handoff.offer();
+        desk.sh(&format!("save t 1; {publish}"));
+        let tip = desk.git("rev-parse main");
+        handoff.land().never_mentions("handoff ff").run_fix("lane-diverged");
+        assert_eq!(desk.git("rev-parse main"), tip);
+        assert_eq!(desk.git("rev-parse main-incoming"), laptop.git("rev-parse main"));
     }
 }
 

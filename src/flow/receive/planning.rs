@@ -21,6 +21,7 @@ use crate::{
     landing::{
         draft::{Draft, check_way_to},
         journal::Moves,
+        moves::under_another_name,
         observe::Goal,
         site::Site,
         view::View,
@@ -147,11 +148,18 @@ impl Reception {
 
     /// `--strict`: a lane that exists here is at the incoming commit already.
     fn check_level(&self, site: &Site, snapshot: &Snapshot, blockers: &mut Blockers) -> Result<()> {
-        let here = self.branch.as_deref().map(|branch| site.repo.resolve(&branch_ref(branch))).transpose()?.flatten();
-        if here.is_some() && here != snapshot.position.tip {
-            let fix =
-                format!("git handoff ff{}", if self.is_dialled { format!(" --on {PEER}") } else { String::new() });
+        let Some(branch) = &self.branch else { return Ok(()) };
+        let incoming = snapshot.position.tip;
+        let Some(here) = site.repo.resolve(&branch_ref(branch))?.filter(|here| Some(*here) != incoming) else {
+            return Ok(());
+        };
+        if site.repo.is_reached(here, incoming.as_slice())? {
+            let fix = if self.is_dialled { format!("git handoff ff --on {PEER}") } else { "git handoff ff".into() };
             blockers.add(Blocker::new("lane-behind", "--strict needs the destination's lane at the same commit", fix));
+        } else {
+            let title = format!("--strict needs the destination's {branch} at the same commit, and it has others");
+            let detail = "Publish them and fast-forward the source, or land under another name.";
+            blockers.add(Blocker::new("lane-diverged", title, under_another_name(branch)).detail(detail));
         }
         Ok(())
     }
