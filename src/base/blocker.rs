@@ -7,11 +7,14 @@ use super::bytes::Bytes;
 /// In a fix, stands for the command that the user typed, which only the command line knows.
 pub const AGAIN: &str = "{again}";
 
-/// Begins a fix that is the same command, with the `host:path` that follows in place of its bare host.
+/// Begins a fix that is the same command, with what follows in place of its `<where>`.
 pub const AGAIN_AT: &str = "{again at}";
 
 /// In a fix, stands for the other machine as the user named it.
 pub const PEER: &str = "{peer}";
+
+/// In a fix, stands for what goes before an absolute path on the other machine, such as `desk:`.
+pub const HOST: &str = "{host}";
 
 /// One cause of a refusal, with the command that clears it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,9 +59,8 @@ impl Stop {
     /// Rewrites each fix that is a command for the machine where it arose, and not the user's own command again.
     #[must_use]
     pub fn relocate_fixes(mut self, relocate: impl Fn(&str) -> String) -> Self {
-        for blocker in
-            self.blockers_mut().iter_mut().filter(|blocker| !blocker.fix.contains(AGAIN) && !blocker.fix.contains(PEER))
-        {
+        let is_for_here = |fix: &str| [AGAIN, AGAIN_AT, PEER].iter().any(|placeholder| fix.contains(placeholder));
+        for blocker in self.blockers_mut().iter_mut().filter(|blocker| !is_for_here(&blocker.fix)) {
             blocker.fix = relocate(&blocker.fix);
         }
         self

@@ -4,7 +4,7 @@ use std::{ffi::OsString, fmt};
 
 use crate::{
     base::{
-        blocker::{AGAIN, AGAIN_AT, PEER},
+        blocker::{AGAIN, AGAIN_AT, HOST, PEER},
         text::shell_word,
     },
     git::url::without_credentials,
@@ -44,7 +44,7 @@ impl CommandLine {
 
     /// Fills in the placeholders of a blocker's fix.
     pub fn expand(&self, fix: &str) -> String {
-        let fix = fix.replace(PEER, "<where>");
+        let fix = fix.replace(PEER, "<where>").replace(HOST, "<host>:");
         match fix.strip_prefix(AGAIN_AT) {
             Some(place) => self.at(place).to_string(),
             None => fix.replace(AGAIN, &self.to_string()),

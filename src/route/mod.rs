@@ -8,11 +8,13 @@ pub mod sandbox;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use machine::Via;
 
 use crate::{
     base::{
         blocker::{AGAIN, Blocker},
         bytes::Bytes,
+        text::shell_word,
         user,
     },
     custody::lane::Peer,
@@ -96,6 +98,18 @@ impl Destination {
             Route::Machine(machine) => format!("machine {}", machine.text()),
             Route::Relay(relay) => format!("relay {}", relay.text()),
             Route::File(path) => format!("file {}", Bytes::from(path.as_path())),
+        }
+    }
+
+    /// What a user types before an absolute path to name it on the same machine, quoted for a shell.
+    pub fn host_prefix(&self) -> String {
+        match &self.route {
+            Route::Machine(machine::Address { via: Via::Ssh { login, port }, .. }) => match port {
+                Some(port) => shell_word(format!("ssh://{login}:{port}")),
+                None => format!("{}:", shell_word(login)),
+            },
+            Route::Machine(machine::Address { via: Via::Local, .. }) => String::new(),
+            _ => "<host>:".into(),
         }
     }
 

@@ -49,9 +49,15 @@ fixes! {
     unreachable: "unreachable", "mv $world/bin/login ~; program $world/bin/login 'exit 255'", "git handoff push desk",
         "mv ~/login $world/bin; fix; arrived";
     another_repository: "repository-mismatch", "git init -q ~/other; cd ~/other; save x 1", "git handoff push ~/other",
-        r#"eval "$(echo "$FIX" | sed s,/other,/new,)"; grep edit ~/new/b.txt"#;
-    same_clone: "same-clone", "", "git handoff push $laptop",
-        r#"eval "$(echo "$FIX" | sed "s,$laptop,desk,")"; arrived"#;
+        "fix; grep edit ~/other.2/b.txt";
+    another_repository_on_a_host: "repository-mismatch", "git init -q $world/desk/other; cd $world/desk/other; save x 1",
+        "git handoff push desk:other -m 'a desk:other b'", "fix; grep edit $world/desk/other.2/b.txt";
+    another_repository_at_the_usual_path: "repository-mismatch", "rm -rf $desk; git init -q $desk; cd $desk; save x 1",
+        "git handoff push desk", "fix; grep edit $desk.2/b.txt";
+    another_repository_to_pull_from: "repository-mismatch",
+        "git checkout -q .; desk 'echo there >c.txt'; git init -q ~/other; cd ~/other; save x 1", "git handoff pull ~/other",
+        "fill desk; grep there c.txt";
+    same_clone: "same-clone", "", "git handoff push $laptop", "fill desk; arrived";
     several_checkouts_to_push_to: "repository-ambiguous", "cd $world/desk; mv src/app a; git clone -q $origin b",
         "git handoff push desk", "fix; grep edit $world/desk/a/b.txt";
     several_checkouts_to_pull_from: "repository-ambiguous",

@@ -20,7 +20,11 @@ use super::{
 };
 use crate::{
     agent::RunOptions,
-    base::{blocker::PEER, id::Id, text::shell_word},
+    base::{
+        blocker::{HOST, PEER},
+        id::Id,
+        text::shell_word,
+    },
     custody::{
         lane::{Claim, Lane},
         store::Store,
@@ -196,7 +200,8 @@ fn still<'r>(repo: &'r Repo, destination: &Destination) -> Box<dyn Carrier + 'r>
 
 pub fn name_peer(mut error: anyhow::Error, destination: &Destination) -> anyhow::Error {
     for blocker in error.downcast_mut().into_iter().flat_map(crate::base::blocker::Stop::blockers_mut) {
-        blocker.fix = blocker.fix.replace(PEER, &shell_word(&destination.name));
+        blocker.fix =
+            blocker.fix.replace(PEER, &shell_word(&destination.name)).replace(HOST, &destination.host_prefix());
     }
     error
 }

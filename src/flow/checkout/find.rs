@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use crate::{
     base::{
-        blocker::{AGAIN, AGAIN_AT, Blocker, PEER},
+        blocker::{AGAIN, AGAIN_AT, Blocker, HOST, Stop},
         bytes::Bytes,
         durable,
         text::shell_word,
@@ -59,8 +59,22 @@ pub fn check_same_repository(repo: &Repo, identity: &Identity) -> Result<()> {
     } else {
         "They use different hash functions."
     };
-    let fix = format!("{AGAIN} --clone # with another path in place of {PEER}");
-    Err(Blocker::new("repository-mismatch", title, fix).detail(why).into())
+    Err(Blocker::new("repository-mismatch", title, format!("{AGAIN_AT}<where>")).detail(why).into())
+}
+
+/// As [`at`]. A push that finds another repository there can go on in a new checkout beside it.
+fn at_or_beside(path: &Path, open: &Open) -> Result<Found> {
+    let mut error = match at(path, open.identity.as_ref()) {
+        Err(error) if open.expect_offer && Stop::of(&error).has_code("repository-mismatch") => error,
+        found => return found,
+    };
+    let mut beside = (2..).map(|n| path.with_added_extension(n.to_string()));
+    let free = beside.find(|path| path.symlink_metadata().is_err()).context("no name is free")?;
+    for blocker in error.downcast_mut().into_iter().flat_map(Stop::blockers_mut) {
+        blocker.detail += "\nName the right checkout, or make a new one beside it.";
+        blocker.fix = format!("{AGAIN_AT}{HOST}{} --clone", shell_word(Bytes::from(free.as_path())));
+    }
+    Err(error)
 }
 
 /// The checkout that `open` asks for. A bare repository is the error [`IsRelay`].
@@ -68,7 +82,7 @@ pub fn find(open: &Open) -> Result<Found> {
     let full =
         |path: &Bytes| anyhow::Ok(user::home()?.join(path.as_path().strip_prefix("~").unwrap_or(path.as_path())));
     if let Some(path) = &open.path {
-        return at(&full(path)?, open.identity.as_ref());
+        return at_or_beside(&full(path)?, open);
     }
     let identity = open.identity.as_ref().context("name the path of the repository there, as host:path")?;
     let hints = open.hints.iter().map(full).collect::<Result<Vec<_>>>()?;
@@ -81,11 +95,11 @@ pub fn find(open: &Open) -> Result<Found> {
     let by_origin = found.iter().any(|repo| has_origin(repo, identity));
     found.retain(|repo| if by_origin { has_origin(repo, identity) } else { has_root(repo, identity) });
     match found.len() {
-        0 => at(hints.last().context("there is no path to look at")?, Some(identity)),
+        0 => at_or_beside(hints.last().context("there is no path to look at")?, open),
         1 => Ok(Found::Checkout(Box::new(found.remove(0)))),
         _ => {
             let paths: Vec<Bytes> = found.iter().map(|repo| repo.root.as_path().into()).collect();
-            let fix = format!("{AGAIN_AT}{PEER}:{}", shell_word(&paths[0]));
+            let fix = format!("{AGAIN_AT}{HOST}{}", shell_word(&paths[0]));
             let lines: Vec<String> = paths.iter().map(Bytes::to_string).collect();
             Err(Blocker::new("repository-ambiguous", "that machine has several checkouts of this repository", fix)
                 .detail(lines.join("\n"))

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     base::{
-        blocker::{AGAIN, Blocker, PEER, Stop},
+        blocker::{AGAIN_AT, Blocker, Stop},
         bytes::Bytes,
         id::Id,
         text::shell_word,
@@ -76,11 +76,7 @@ fn open_checkout(link: &mut Link, open: &Open) -> Result<()> {
         (Found::Missing(root), ..) => return Err(checkout::missing(&root).into()),
     };
     if open.asker.map(|asker| State::is_clone(&repo, asker)).transpose()? == Some(true) {
-        let blocker = Blocker::new(
-            "same-clone",
-            "that is this very clone",
-            format!("{AGAIN} # with another clone in place of {PEER}"),
-        );
+        let blocker = Blocker::new("same-clone", "that is this very clone", format!("{AGAIN_AT}<where>"));
         return Err(blocker.detail("To move a branch between worktrees of one repository, use git switch.").into());
     }
     let mut site = Site::new(repo.reopen()?, Bytes::default());
