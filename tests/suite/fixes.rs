@@ -168,7 +168,10 @@ fixes! {
         "fix; again; grep first ~/x.old.bundle; grep second ~/x.*.bundle";
     damaged_file: "handoff-invalid", "pair; git handoff push $world/x.bundle; echo scribble >>$world/x.bundle",
         "desk git handoff pull $world/x.bundle",
-        "rm $world/x.bundle; (fix) 2>&1 | grep -e --force; git handoff release --force; fix; again; arrived";
+        "export TMPDIR=~/new; mkdir ~/new; fix; cp ~/new/*/*.bundle $world/x.bundle; again; arrived";
+    file_cut_short: "handoff-invalid", "pair; git handoff push ~/x.bundle; head -c 300 ~/x.bundle >~/cut; mv ~/cut ~/x.bundle",
+        "desk git handoff pull $HOME/x.bundle",
+        "export TMPDIR=~/new; mkdir ~/new; fix; cp ~/new/*/*.bundle ~/x.bundle; again; arrived";
     file_missing: "unreachable", "pair; git handoff push ~/x.bundle", "desk git handoff pull $world/x.bundle",
         r#"cp ~/x.bundle $world; desk "$FIX"; arrived"#;
     file_holds_another_lane: "lane-missing", "pair; git handoff push $world/x.bundle",

@@ -6,7 +6,11 @@ use anyhow::{Result, bail};
 
 use super::{Carrier, Fetched};
 use crate::{
-    base::{blocker::Blocker, durable, id::Id},
+    base::{
+        blocker::{Blocker, Stop},
+        durable,
+        id::Id,
+    },
     custody::{lane::Claim, store::Store, tenure::Decider, verdict::Verdict},
     flow::{
         Options, Person,
@@ -102,6 +106,15 @@ impl Carrier for FileCarrier<'_> {
             "git handoff release --force",
         );
         Err(blocker.detail("If you know that nobody has pulled it, delete it and lift the fence.").into())
+    }
+
+    /// A file's handoff cannot be taken back, but the sender can write the same one again.
+    fn explain(&mut self, mut error: anyhow::Error) -> anyhow::Error {
+        let blockers = error.downcast_mut().into_iter().flat_map(Stop::blockers_mut);
+        for blocker in blockers.filter(|blocker| blocker.code == "handoff-invalid") {
+            blocker.fix = "git handoff push \"$(mktemp -d)/handoff.bundle\" --full".into();
+        }
+        error
     }
 
     fn look(&mut self, _: &mut Store<'_>) -> Result<Remote> {
