@@ -10,24 +10,13 @@ use super::{
     view::{Listed, Supply, View},
 };
 use crate::{
-    base::blocker::Blocker,
     git::{Item, Mode},
     snapshot::worktree::{self, Worktree},
 };
 
-pub fn cannot_undo(why: String) -> Blocker {
-    Blocker::new("cannot-undo", why, "git handoff log")
-}
-
+/// The site must still be where the landing left it.
 pub fn reverse(site: &Site, part: &Part, folder: &Folder) -> Result<(Goal, Moves)> {
     let (repo, survey, moves) = (&site.repo, site.survey(), &part.moves);
-    if survey.position != moves.position.after {
-        let place = if part.folder.is_empty() { String::new() } else { format!(" of {}", part.folder) };
-        let blocker = cannot_undo(format!("HEAD{place} has moved since the last landing"));
-        return Err(blocker
-            .detail(format!("The files that it replaced are in {}.", folder.replaced_files().display()))
-            .into());
-    }
     let mut before = View { is_partial: true, ..View::default() };
     let mut after = View { is_partial: true, ..View::default() };
     for step in &part.steps {
