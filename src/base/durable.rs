@@ -1,14 +1,18 @@
 //! Writes that survive a power cut: content is flushed before it gets its name, and the name before we go on.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File, Permissions},
     io::{self, ErrorKind, Write},
-    os::unix::fs::PermissionsExt,
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
-use rustix::fs::{CWD, RenameFlags};
+use rustix::{
+    fs::{CWD, RenameFlags},
+    io::Errno,
+};
 use tempfile::NamedTempFile;
 
 pub use super::threads::joined;
@@ -43,7 +47,7 @@ pub fn write(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
 /// Flushes `file` and renames it over `path`, durably.
 pub fn publish(file: NamedTempFile, path: &Path) -> Result<()> {
     let failed = || format!("cannot write {}", path.display());
-    file.as_file().sync_all().with_context(failed)?;
+    flush_open(file.as_file()).with_context(failed)?;
     fail_point::reach("before a durable write")?;
     file.persist(path).map_err(|error| error.error).with_context(failed)?;
     flush(folder_of(path))?;
@@ -64,29 +68,60 @@ pub fn create_folders(path: &Path) -> Result<()> {
 
 /// Flushes a file or a folder.
 pub fn flush(path: &Path) -> Result<()> {
-    File::open(path).and_then(|file| file.sync_all()).with_context(|| format!("cannot flush {}", path.display()))
+    flush_by(path, flush_open)
+}
+
+fn flush_by(path: &Path, how: impl Fn(&File) -> io::Result<()>) -> Result<()> {
+    File::open(path).and_then(|file| how(&file)).with_context(|| format!("cannot flush {}", path.display()))
+}
+
+pub fn flush_open(file: &File) -> io::Result<()> {
+    file.sync_all().or_else(|error| fall_back_to_fsync(file, error))
+}
+
+/// Flushes the bytes of a file, and not its times.
+pub fn flush_content(file: &File) -> io::Result<()> {
+    file.sync_data().or_else(|error| fall_back_to_fsync(file, error))
+}
+
+/// On macOS a flush is `F_FULLFSYNC`, which network shares and some external disks lack.
+fn fall_back_to_fsync(file: &File, error: io::Error) -> io::Result<()> {
+    match Errno::from_io_error(&error) {
+        Some(Errno::NOTSUP | Errno::NOTTY | Errno::INVAL) if cfg!(target_os = "macos") => Ok(rustix::fs::fsync(file)?),
+        _ => Err(error),
+    }
 }
 
 pub fn flush_all(paths: &[PathBuf]) -> Result<()> {
     // For this many, flushing each whole file system once is quicker, whatever else is waiting to be written there.
     #[cfg(target_os = "linux")]
     if paths.len() > 4096 {
-        let mut devices = std::collections::BTreeSet::new();
-        for path in paths {
-            if devices.insert(std::os::unix::fs::MetadataExt::dev(&path.metadata()?)) {
-                rustix::fs::syncfs(File::open(path)?).with_context(|| format!("cannot flush {}", path.display()))?;
-            }
-        }
-        return Ok(());
+        return flush_each_device(paths, |file| Ok(rustix::fs::syncfs(file)?));
     }
-    threads::try_each(paths, FLUSH_THREADS.min(paths.len().div_ceil(2)), |path| flush(path))
+    let at_once = FLUSH_THREADS.min(paths.len().div_ceil(2));
+    // There each flush empties the drive's whole cache. One does so for all that `fsync` has handed to the drive.
+    if cfg!(target_os = "macos") {
+        threads::try_each(paths, at_once, |path| flush_by(path, |file| Ok(rustix::fs::fsync(file)?)))?;
+        return flush_each_device(paths, flush_open);
+    }
+    threads::try_each(paths, at_once, |path| flush(path))
+}
+
+fn flush_each_device(paths: &[PathBuf], how: impl Fn(&File) -> io::Result<()>) -> Result<()> {
+    let mut devices = BTreeSet::new();
+    for path in paths {
+        if devices.insert(path.metadata()?.dev()) {
+            flush_by(path, &how)?;
+        }
+    }
+    Ok(())
 }
 
 /// Renames, and fails with `AlreadyExists` in place of replacing anything.
 pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
     match rustix::fs::renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
         // Network file systems lack the flag.
-        Err(rustix::io::Errno::INVAL | rustix::io::Errno::NOTSUP) => match to.symlink_metadata() {
+        Err(Errno::INVAL | Errno::NOTSUP) => match to.symlink_metadata() {
             Ok(_) => Err(ErrorKind::AlreadyExists.into()),
             Err(_) => fs::rename(from, to),
         },
@@ -104,10 +139,10 @@ pub fn move_new(from: &Path, to: &Path) -> io::Result<()> {
                 let copy = tempfile::Builder::new().prefix(TEMPORARY).tempfile_in(folder_of(to))?;
                 fs::copy(from, copy.path())?;
                 copy.as_file().set_modified(from.metadata()?.modified()?)?;
-                copy.as_file().sync_all()?;
+                flush_open(copy.as_file())?;
                 copy.persist_noclobber(to)?;
             }
-            File::open(folder_of(to))?.sync_all()?;
+            flush_open(&File::open(folder_of(to))?)?;
             fs::remove_file(from)
         }
         other => other,

@@ -202,7 +202,7 @@ impl PackWriter {
         pack.rewind()?;
         std::thread::scope(|scope| {
             // The disk works on a large pack while we hash it.
-            let early_flush = (self.length > 4 << 20).then(|| scope.spawn(|| pack.as_file().sync_data()));
+            let early_flush = (self.length > 4 << 20).then(|| scope.spawn(|| durable::flush_content(pack.as_file())));
             io::copy(&mut BufReader::with_capacity(BLOCK, pack.as_file()), &mut hasher)?;
             early_flush.map_or(Ok(()), durable::joined)
         })?;

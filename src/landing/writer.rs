@@ -107,7 +107,7 @@ impl<'a> Writer<'a> {
         }
         file.flush()?;
         if is_large {
-            file.get_ref().sync_data()?;
+            durable::flush_content(file.get_ref())?;
         }
         Ok(())
     }

@@ -61,7 +61,7 @@ pub fn exists(path: &Path) -> Blocker {
 pub fn prepare(path: &Path, payload: Payload<'_>, key: &Key) -> Result<NamedTempFile> {
     let file = durable::temporary(durable::folder_of(path), 0o666)?;
     let written = seal(payload, key, BufWriter::with_capacity(BUFFER, file.as_file()))
-        .and_then(|()| Ok(file.as_file().sync_all()?));
+        .and_then(|()| Ok(durable::flush_open(file.as_file())?));
     written.map(|()| file).with_context(|| format!("cannot write {}", path.display()))
 }
 

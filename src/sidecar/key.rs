@@ -118,7 +118,7 @@ impl Key {
         durable::create_folders(&folder)?;
         let mut file = durable::temporary(&folder, 0o600)?;
         writeln!(file, "{}", self.code())?;
-        file.as_file().sync_all()?;
+        durable::flush_open(file.as_file())?;
         match file.persist_noclobber(path(&self.name)?) {
             Err(failed) if failed.error.kind() != std::io::ErrorKind::AlreadyExists => Err(failed.error.into()),
             _ => durable::flush(&folder),

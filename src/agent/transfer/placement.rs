@@ -147,7 +147,7 @@ impl Step {
         fail_point::reach("before a transcript is added to")?;
         // A full disk must not leave half a record, to which the agent would join its next.
         io::copy(&mut source, &mut target).inspect_err(|_| _ = target.set_len(kept))?;
-        target.sync_all()?;
+        durable::flush_open(&target)?;
         fail_point::reach("after a transcript is added to")
     }
 

@@ -73,7 +73,7 @@ impl Index {
                 let hashing = (body.len() > 1 << 20).then(|| scope.spawn(|| checksum(repo, &body)));
                 file.write_all(&body)?;
                 let Some(hashing) = hashing else { return Ok(checksum(repo, &body)) };
-                file.sync_data().map(|()| threads::joined(hashing))
+                durable::flush_content(file).map(|()| threads::joined(hashing))
             })?;
             file.write_all(sum.0.as_bytes())
         };
