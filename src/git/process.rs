@@ -5,7 +5,7 @@ use std::{
     io::{self, Read, Write},
     path::Path,
     process::{Child, Command, Output, Stdio},
-    sync::OnceLock,
+    sync::{Mutex, OnceLock},
 };
 
 use anyhow::{Context, Result, bail};
@@ -89,6 +89,10 @@ impl Git {
     }
 
     pub fn spawn(&mut self) -> Result<Child> {
+        // macOS marks a new pipe close-on-exec in a second step. A Git that another thread started between the two
+        // would hold the pipe open, and so would any daemon that it leaves behind.
+        static STARTING: Mutex<()> = Mutex::new(());
+        let _alone = cfg!(target_os = "macos").then(|| STARTING.lock());
         self.command.spawn().context("cannot start git")
     }
 
