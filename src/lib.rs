@@ -12,3 +12,8 @@ pub mod landing;
 pub mod route;
 pub mod sidecar;
 pub mod snapshot;
+
+// With musl's own allocator, a handoff takes up to a third more processor time.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
