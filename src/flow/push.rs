@@ -33,6 +33,7 @@ pub fn push(repo: &Repo, destination: Destination, options: &Options, person: &d
     if let Some(deferred) = watch::before_push(repo, &destination, false, options)? {
         return Ok(deferred);
     }
+    let peer = destination.peer();
     carrier::with(repo, destination, options, true, |session, carrier| {
         let (store, place) = (&mut session.store, Place::of(repo)?);
         let copied = Copied::check(store, std::slice::from_ref(&place))?;
@@ -41,6 +42,7 @@ pub fn push(repo: &Repo, destination: Destination, options: &Options, person: &d
         }
         send(store, carrier, &place, options, person).map(|report| copied.withdraw(store, &place, report))
     })
+    .inspect_err(|error| watch::log_if_deferred(repo, None, &peer, error))
 }
 
 /// Every lane that has something to hand over, through one connection.
@@ -56,6 +58,7 @@ pub fn push_all(
     if let Some(deferred) = watch::before_push(repo, &destination, true, options)? {
         return Ok(vec![(deferred.branch.clone(), Ok(deferred))]);
     }
+    let peer = destination.peer();
     carrier::with(repo, destination, options, true, |session, carrier| {
         let store = &mut session.store;
         let (mut outcomes, places) = (Vec::new(), lanes::all_places(repo, &store.state)?);
@@ -82,10 +85,13 @@ pub fn push_all(
             };
             let explained =
                 |error| place.locate_fixes(repo, carrier::name_peer(carrier.explain(error), carrier.destination()));
-            outcomes.push((place.position.branch.clone(), outcome.map_err(explained)));
+            let outcome =
+                outcome.map_err(explained).inspect_err(|error| watch::log_if_deferred(repo, Some(place), &peer, error));
+            outcomes.push((place.position.branch.clone(), outcome));
         }
         Ok(outcomes)
     })
+    .inspect_err(|error| watch::log_if_deferred(repo, None, &peer, error))
 }
 
 fn send(

@@ -112,6 +112,19 @@ fn an_agent_can_hand_off_its_own_lane() {
 }
 
 #[test]
+fn the_log_says_why_a_deferred_push_did_not_go() {
+    for option in ["", "--all"] {
+        let World { laptop, desk, .. } = &world();
+        desk.sh("echo own >>b.txt");
+        laptop.sh(&format!("echo 'git handoff push desk --wait {option}' >~/tool; claude --resume {ID} --print"));
+        laptop.wait_until("grep -qs 'error:' .git/handoff/deferred.log");
+        let last = laptop.handoff("log").json()["handoffs"][0].take();
+        assert_eq!([&last["event"], &last["branch"], &last["peer"]], ["failed", "main", "desk"]);
+        assert!(laptop.read(".git/handoff/deferred.log").contains(last["note"].as_str().unwrap()));
+    }
+}
+
+#[test]
 fn a_run_of_any_agent_can_hand_its_lane_back() {
     let World { laptop, desk, .. } = &world_without_agent();
     desk.git("config handoff.agent.own.resume 'git handoff push laptop --wait && echo late >late.txt'");

@@ -5,13 +5,19 @@ use std::{fs::File, os::unix::process::CommandExt, path::PathBuf, process::Stdio
 use anyhow::Result;
 
 use crate::{
-    base::durable,
-    custody::{lane::Lane, log, redirect},
-    flow::{Options, conversation::outbound::Outbound, report::Report},
+    base::{blocker::Stop, durable, text::printable},
+    custody::{
+        lane::{Lane, Peer},
+        log, redirect,
+    },
+    flow::{Options, conversation::outbound::Outbound, lanes::Place, report::Report},
     git::Repo,
     route::Destination,
     snapshot::position,
 };
+
+/// Set for the process that a push was left to.
+const MARK: &str = "GIT_HANDOFF_DEFERRED";
 
 /// Leaves the push to another process, and tells `caller` so.
 pub(super) fn defer(
@@ -35,6 +41,18 @@ pub(super) fn defer(
     Ok(Report { is_deferred: true, ..Report::done(lane.branch, notice) })
 }
 
+/// Nobody hears a deferred push fail, so the log says it. With no `place`, it is this worktree's lane.
+pub fn log_if_deferred(repo: &Repo, place: Option<&Place>, peer: &Peer, error: &anyhow::Error) {
+    if std::env::var_os(MARK).is_none() {
+        return;
+    }
+    let branch = place.map_or_else(|| position::position(repo).ok()?.branch, |place| place.position.branch.clone());
+    let stop = Stop::of(error);
+    let event = if matches!(stop, Stop::Unknown(_)) { "outcome unknown" } else { "failed" };
+    let lane = Lane { branch, peer: Some(peer.clone()), ..Lane::default() };
+    log::record(repo, &lane, None, event, &printable(&stop.to_string()));
+}
+
 fn are_hooks_overridden() -> bool {
     let count = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0);
     let mut keys = (0..count).map_while(|at: usize| std::env::var(format!("GIT_CONFIG_KEY_{at}")).ok());
@@ -48,7 +66,7 @@ fn start_again(repo: &Repo, outbound: &Outbound) -> Result<PathBuf> {
     let log = File::create(&path)?;
     let mut command = outbound.agents.unmarked(&std::env::current_exe()?, &std::env::current_dir()?);
     let mut words = std::env::args_os();
-    command.arg0(words.next().unwrap_or_default()).args(words);
+    command.arg0(words.next().unwrap_or_default()).args(words).env(MARK, "1");
     command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
     // SAFETY: `setsid` is async-signal-safe.
     unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };

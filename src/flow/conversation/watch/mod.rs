@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     attach::attach,
+    deferred::log_if_deferred,
     rest::{before_pull, before_push},
 };
 use self::{attach::follow, rest::outbounds};
