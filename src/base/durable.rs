@@ -38,20 +38,40 @@ pub fn temporary(folder: &Path, mode: u32) -> Result<NamedTempFile> {
 
 /// Replaces `path` whole or not at all, making its folders if need be.
 pub fn write(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
-    create_folders(folder_of(path))?;
-    let mut file = temporary(folder_of(path), mode)?;
-    file.write_all(bytes).with_context(|| format!("cannot write {}", path.display()))?;
-    publish(file, path)
+    Replacement::with(path, bytes, mode)?.publish()
 }
 
 /// Flushes `file` and renames it over `path`, durably.
 pub fn publish(file: NamedTempFile, path: &Path) -> Result<()> {
-    let failed = || format!("cannot write {}", path.display());
-    flush_open(file.as_file()).with_context(failed)?;
-    fail_point::reach("before a durable write")?;
-    file.persist(path).map_err(|error| error.error).with_context(failed)?;
-    flush(folder_of(path))?;
-    fail_point::reach("after a durable write")
+    Replacement::of(file, path)?.publish()
+}
+
+/// A file that is flushed, and lacks only its name.
+pub struct Replacement {
+    file: NamedTempFile,
+    path: PathBuf,
+}
+
+impl Replacement {
+    pub fn with(path: &Path, bytes: &[u8], mode: u32) -> Result<Self> {
+        create_folders(folder_of(path))?;
+        let mut file = temporary(folder_of(path), mode)?;
+        file.write_all(bytes).with_context(|| format!("cannot write {}", path.display()))?;
+        Self::of(file, path)
+    }
+
+    fn of(file: NamedTempFile, path: &Path) -> Result<Self> {
+        flush_open(file.as_file()).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Self { file, path: path.into() })
+    }
+
+    pub fn publish(self) -> Result<()> {
+        let Self { file, path } = self;
+        fail_point::reach("before a durable write")?;
+        file.persist(&path).map_err(|error| error.error).with_context(|| format!("cannot write {}", path.display()))?;
+        flush(folder_of(&path))?;
+        fail_point::reach("after a durable write")
+    }
 }
 
 /// Like `create_dir_all`, and flushes the name of each folder that it makes.
@@ -98,7 +118,8 @@ pub fn flush_all(paths: &[PathBuf]) -> Result<()> {
     if paths.len() > 4096 {
         return flush_each_device(paths, |file| Ok(rustix::fs::syncfs(file)?));
     }
-    let at_once = FLUSH_THREADS.min(paths.len().div_ceil(2));
+    // Starting a thread takes about as long as a flush on a fast disk.
+    let at_once = FLUSH_THREADS.min(paths.len()).min(2 + paths.len() / 8);
     // There each flush empties the drive's whole cache. One does so for all that `fsync` has handed to the drive.
     if cfg!(target_os = "macos") {
         threads::try_each(paths, at_once, |path| flush_by(path, |file| Ok(rustix::fs::fsync(file)?)))?;

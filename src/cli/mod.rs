@@ -16,7 +16,7 @@ use std::{ffi::OsString, path::Path, process::ExitCode};
 use anyhow::Result;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 use command_line::CommandLine;
-use commands::prompt::Prompt;
+use commands::{prompt::Prompt, serve::Serve};
 use output::Ui;
 
 use crate::{
@@ -67,6 +67,11 @@ pub fn main(implied: Option<&str>) -> ExitCode {
     if arguments == ["prompt"] {
         let ui = Ui::new(Global { quiet: true, ..Global::default() }, CommandLine::default());
         return ui.finish(Ok(Prompt {}.run())).into();
+    }
+    // And every handoff waits for this.
+    if arguments == ["serve"] {
+        let ui = Ui::new(Global::default(), CommandLine::default());
+        return ui.finish(interrupt::install().map_err(Into::into).and_then(|()| Serve::default().run())).into();
     }
     let parsed = definition().try_get_matches_from(&words);
     let (cli, matches) = match parsed.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches))) {

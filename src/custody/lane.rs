@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::tenure::{Arrival, Custody, Tenure};
+use super::{
+    tenure::{Arrival, Custody, Decider, Tenure},
+    verdict::Verdict,
+};
 use crate::{
     base::{bytes::Bytes, id::Id, text::shell_word},
     git::Oid,
@@ -88,6 +91,18 @@ pub struct Standby {
 }
 
 impl Lane {
+    /// Takes in a verdict, and says whether it settled the open offer.
+    pub fn settle(&mut self, id: Id, from: Decider, verdict: Verdict) -> bool {
+        let is_settled = self.tenure.settle(id, from, verdict);
+        if is_settled {
+            let is_accepted = verdict != Verdict::Refused;
+            self.base = Some(id).filter(|_| is_accepted || self.parked).or(self.base);
+            self.submodules.retain(|_| is_accepted);
+            self.relay = None;
+        }
+        is_settled
+    }
+
     pub fn name(&self) -> &str {
         lane_name(self.branch.as_deref())
     }

@@ -8,6 +8,7 @@ pub mod lane;
 pub mod log;
 pub mod redirect;
 pub mod slot;
+pub mod state;
 pub mod store;
 pub mod tenure;
 pub mod verdict;

@@ -50,6 +50,10 @@ pub fn sweep(store: &mut Store<'_>) -> Result<()> {
         store.save()?;
     }
     thin(store)?;
+    if let Some(last) = store.state.landings.last() {
+        // Empty by now, but for what a crash left.
+        durable::remove(&Folder::of(store.repo, last.journal).new_files())?;
+    }
     let name = |path: &std::path::Path| path.file_name().and_then(|name| name.to_str()?.parse::<Id>().ok());
     let live: BTreeSet<Id> = store.state.landings.iter().map(|past| past.journal).chain(store.state.landing).collect();
     for path in durable::list(&journal::landings(store.repo))? {

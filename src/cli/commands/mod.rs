@@ -13,7 +13,7 @@ mod pull;
 mod push;
 mod release;
 mod resume;
-mod serve;
+pub mod serve;
 mod setup;
 mod show;
 mod status;

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// The other end of a connection, on standard input and output
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Serve {
     /// Only print the version of the protocol
     #[arg(long)]

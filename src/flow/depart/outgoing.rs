@@ -132,12 +132,8 @@ impl Outgoing {
 /// Takes in the verdict on a lane's open offer, durably.
 pub fn settle(store: &mut Store<'_>, lane: Id, id: Id, from: Decider, verdict: Verdict) -> Result<()> {
     let (repo, lane) = (store.repo, store.lane(lane));
-    if lane.tenure.settle(id, from, verdict) {
-        let is_accepted = verdict != Verdict::Refused;
-        lane.base = Some(id).filter(|_| is_accepted || lane.parked).or(lane.base);
-        lane.submodules.retain(|_| is_accepted);
-        lane.relay = None;
-        log::record(repo, lane, Some(id), if is_accepted { "accepted" } else { "taken back" }, "");
+    if lane.settle(id, from, verdict) {
+        log::record(repo, lane, Some(id), if verdict == Verdict::Refused { "taken back" } else { "accepted" }, "");
     }
     store.save()
 }

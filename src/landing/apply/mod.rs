@@ -18,12 +18,12 @@ use crate::{
         bytes::Bytes,
         clock, durable, fail_point,
         id::Id,
-        progress,
+        progress, threads,
     },
     custody::{
         lane::{Lane, SubmoduleSite},
         log,
-        store::{PastLanding, Store},
+        store::{PastLanding, State, Store},
     },
     git::{Oid, Repo, lock::GitLock, refs::RefEdit},
 };
@@ -65,17 +65,14 @@ impl<'s> Ready<'s> {
         let (folder, mut written) = (Folder::of(top, id), staged.written);
         folder.write_journal(&journal).context("cannot write the landing's journal")?;
         written.push(folder.journal());
-        std::thread::scope(|scope| {
-            let flushing = scope.spawn(|| durable::flush_all(&written));
-            for (at, draft) in drafts.iter().enumerate() {
-                let kept = replaced_objects(draft)
-                    .into_iter()
-                    .map(|object| (format!("{}{id}/{object}", sweep::UNDO), Some(object)));
-                let pins = kept.chain(terms.pins.get(at).into_iter().flatten().cloned()).collect();
-                sweep::pin(store, &draft.site.repo, pins)?;
-            }
-            durable::joined(flushing)
-        })?;
+        let pin = |(at, draft): (usize, &Draft<'_>)| {
+            let replaced = replaced_objects(draft).into_iter();
+            let kept = replaced.map(|object| (format!("{}{id}/{object}", sweep::UNDO), Some(object)));
+            sweep::pin(store, &draft.site.repo, kept.chain(terms.pins.get(at).into_iter().flatten().cloned()).collect())
+        };
+        let (flushed, pinned) =
+            threads::both(|| durable::flush_all(&written), || drafts.iter().enumerate().try_for_each(pin));
+        pinned.and(flushed)?;
         fail_point::reach("a landing is staged")?;
         let mut held = Vec::new();
         for Draft { site, .. } in drafts {
@@ -168,6 +165,17 @@ fn roll_forward(
     held: Option<Vec<(&Site, GitLock)>>,
 ) -> Result<Vec<Surprise>> {
     progress::step("Landing");
+    let finished = once_finished(store.state.clone(), journal);
+    let ((), surprises) = threads::both(|| store.foresee(&finished), || apply_parts(top, journal, held));
+    let surprises = surprises?;
+    store.state = finished;
+    store.save()?;
+    record(store, journal);
+    Ok(surprises)
+}
+
+/// `held` is `None` for a landing that was interrupted.
+fn apply_parts(top: &Repo, journal: &Journal, held: Option<Vec<(&Site, GitLock)>>) -> Result<Vec<Surprise>> {
     let (folder, is_resumed) = (Folder::of(top, journal.id), held.is_none());
     let mut held = held.into_iter().flatten();
     let mut surprises = Vec::new();
@@ -180,42 +188,34 @@ fn roll_forward(
                 (&reopened, None, reopened.lock_index()?)
             }
         };
-        surprises.extend(std::thread::scope(|scope| {
-            let moving = scope.spawn(|| repository::apply_moves(repo, &part.moves, is_resumed));
+        let place_files = || {
             let touched = files::apply(repo, part, &folder)?;
-            let flushing = scope.spawn(move || durable::flush_all(&touched));
-            repository::apply_index(repo, part, index, lock)?;
-            let surprises = files::surprises(part, &folder);
-            durable::joined(moving).and(durable::joined(flushing)).and(surprises)
-        })?);
+            let flush_and_compare = || durable::flush_all(&touched).and_then(|()| files::surprises(part, &folder));
+            let (surprises, indexed) =
+                threads::both(flush_and_compare, || repository::apply_index(repo, part, index, lock));
+            indexed.and(surprises)
+        };
+        let (moved, placed) = threads::both(|| repository::apply_moves(repo, &part.moves, is_resumed), place_files);
+        surprises.extend(placed?);
+        moved?;
         if part.is_fresh {
             repository::connect_submodule(repo)?;
         }
     }
-    finish(store, journal)?;
-    // Empty by now, but for what a crash left.
-    durable::remove(&folder.new_files())?;
     Ok(surprises)
 }
 
-fn finish(store: &mut Store<'_>, journal: &Journal) -> Result<()> {
-    let state = &mut store.state;
+fn once_finished(mut state: State, journal: &Journal) -> State {
     for (id, record) in &journal.lanes {
         match &record.after {
             Some(lane) => state.lanes.insert(*id, lane.clone()),
             None => state.lanes.remove(id),
         };
     }
-    let (event, handoff, note) = match &journal.purpose {
-        Purpose::Land { handoff, note } => ("landed", Some(*handoff), note.as_str()),
-        Purpose::Park => ("parked", None, ""),
-        Purpose::FastForward => ("fast-forwarded", None, ""),
-        Purpose::Undo { journal: undone, handoff } => {
-            state.landings.iter_mut().filter(|past| past.journal == *undone).for_each(|past| past.can_undo = false);
-            handoff.inspect(|id| state.verdicts.forget(*id));
-            ("undone", *handoff, "")
-        }
-    };
+    if let Purpose::Undo { journal: undone, handoff } = journal.purpose {
+        state.landings.iter_mut().filter(|past| past.journal == undone).for_each(|past| past.can_undo = false);
+        handoff.inspect(|id| state.verdicts.forget(*id));
+    }
     let snapshots = journal.lanes.iter().filter_map(|(_, record)| record.before.as_ref()).flat_map(Lane::snapshots);
     state.landing = None;
     state.landings.push(PastLanding {
@@ -225,8 +225,16 @@ fn finish(store: &mut Store<'_>, journal: &Journal) -> Result<()> {
         can_undo: !matches!(journal.purpose, Purpose::Undo { .. }),
         snapshots: snapshots.collect(),
     });
-    store.save()?;
+    state
+}
+
+fn record(store: &Store<'_>, journal: &Journal) {
+    let (event, handoff, note) = match &journal.purpose {
+        Purpose::Land { handoff, note } => ("landed", Some(*handoff), note.as_str()),
+        Purpose::Park => ("parked", None, ""),
+        Purpose::FastForward => ("fast-forwarded", None, ""),
+        Purpose::Undo { handoff, .. } => ("undone", *handoff, ""),
+    };
     let unrecorded = Lane { branch: journal.parts[0].moves.position.after.branch.clone(), ..Lane::default() };
     log::record(store.repo, store.state.lanes.get(&journal.lane).unwrap_or(&unrecorded), handoff, event, note);
-    Ok(())
 }

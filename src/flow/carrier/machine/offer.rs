@@ -50,7 +50,12 @@ impl Machine<'_> {
                 outgoing.pin(store)?;
             }
             let decider = if is_recorded { self.commit(store, outgoing)? } else { self.meet(store)? };
-            if !is_recorded {
+            let accepted = Verdict::Accepted { nonce: capsule.id };
+            if is_recorded {
+                let mut hoped_for = store.state.clone();
+                hoped_for.lanes.entry(capsule.lane).and_modify(|lane| _ = lane.settle(capsule.id, decider, accepted));
+                store.foresee(&hoped_for);
+            } else {
                 self.send(&Request::Commit(decider))?;
             }
             progress::step(&format!("Landing on {}", self.destination.name));
@@ -64,7 +69,7 @@ impl Machine<'_> {
                 }
                 Ok(Reply::Done(report)) => {
                     if is_recorded {
-                        settle(store, capsule.lane, capsule.id, decider, Verdict::Accepted { nonce: capsule.id })?;
+                        settle(store, capsule.lane, capsule.id, decider, accepted)?;
                     }
                     return Ok(Report { peer: Some(self.destination.name.clone()), ..*report });
                 }
