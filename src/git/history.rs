@@ -13,7 +13,7 @@ use super::{Mode, Oid, Repo, process::succeeded, tree::Trees};
 use crate::base::{bytes::Bytes, durable, fail_point};
 
 /// Commits that are taken as present on the other side, with all their ancestors.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Excluded {
     pub commits: Vec<Oid>,
     /// Also whatever a remote-tracking branch reaches.
@@ -24,11 +24,30 @@ impl Excluded {
     pub const PUBLISHED: Self = Self { commits: Vec::new(), published: true };
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Range {
     pub commits: Vec<Oid>,
     /// The excluded commits that the range builds on, or that were asked for themselves.
     pub boundary: Vec<Oid>,
+}
+
+/// The commits that one side has for another.
+pub struct History {
+    tips: Vec<Oid>,
+    excluded: Excluded,
+    pub range: Range,
+    /// A thin pack, unless the range is empty.
+    pub pack: Option<File>,
+}
+
+impl History {
+    /// The same again, to be read from its start, if it is the history that is asked for.
+    pub fn again(&self, tips: &[Oid], excluded: &Excluded) -> Option<Self> {
+        let mut pack = self.pack.as_ref().map(File::try_clone).transpose().ok()?;
+        pack.as_mut().map(File::rewind).transpose().ok()?;
+        let is_same = self.tips == tips && self.excluded == *excluded;
+        is_same.then(|| Self { tips: tips.into(), excluded: excluded.clone(), range: self.range.clone(), pack })
+    }
 }
 
 fn revisions<'a>(wanted: impl IntoIterator<Item = &'a Oid>, unwanted: impl IntoIterator<Item = &'a Oid>) -> String {
@@ -93,8 +112,13 @@ impl Repo {
             .stdout)
     }
 
-    /// Writes the objects that `tips` reach and `boundary` does not to a temporary file, as a thin pack.
-    pub fn pack_history(&self, tips: &[Oid], boundary: &[Oid]) -> Result<File> {
+    /// Packs `range`, which is what `tips` reach and `excluded` does not.
+    pub fn history(&self, tips: &[Oid], excluded: &Excluded, range: Range) -> Result<History> {
+        let pack = (!range.commits.is_empty()).then(|| self.pack_history(tips, &range.boundary)).transpose()?;
+        Ok(History { tips: tips.into(), excluded: excluded.clone(), range, pack })
+    }
+
+    fn pack_history(&self, tips: &[Oid], boundary: &[Oid]) -> Result<File> {
         let mut pack = tempfile::tempfile_in(&self.common_dir)?;
         let git = self.git().config("pack.windowMemory=32m").config("pack.deltaCacheSize=16m");
         let mut git = git.args(["pack-objects", "-q", "--revs", "--thin", "--stdout", "--delta-base-offset"]);

@@ -194,3 +194,20 @@ fn a_colleague_shares_one_lane_under_another_name_for_the_key() {
 fn a_colleague_who_paired_the_key_as_their_default_is_warned() {
     two_people_pass_a_branch("").mentions("here it is the default one");
 }
+
+#[test]
+fn a_landing_is_in_the_reflogs_of_head_and_branch() {
+    let World { laptop, desk, .. } = World::new();
+    let before = desk.git("rev-parse HEAD");
+    desk.git("pack-refs --all");
+    laptop.sh("save b.txt more");
+    laptop.handoff("push $desk").done();
+    for name in ["HEAD", "main"] {
+        assert_eq!(desk.git(&format!("rev-parse {name}@{{1}}")), before);
+        assert_eq!(
+            desk.git(&format!("log -g -1 --format='%gs %gn %ge' {name}")),
+            "handoff: landing Test test@example.invalid"
+        );
+    }
+    desk.git("fsck --strict");
+}

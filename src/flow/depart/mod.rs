@@ -5,7 +5,6 @@ mod outgoing;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-
 pub use outgoing::{Outgoing, settle, subject};
 
 use super::{
@@ -17,9 +16,10 @@ use super::{
 use crate::{
     base::{
         blocker::{AGAIN, Blocker, Blockers},
+        bytes::Bytes,
         clock,
         id::Id,
-        progress, user,
+        progress, threads, user,
     },
     custody::{
         fence,
@@ -27,16 +27,20 @@ use crate::{
         store::Store,
         tenure::Custody,
     },
-    git::Repo,
+    git::{
+        Repo,
+        history::{Excluded, History},
+    },
     sidecar::{
         FORMAT, Handoff,
         capsule::{Capsule, Link, Source, next_number},
         limits::{Limits, NOTE_CHARACTERS},
-        manifest::Manifest,
+        manifest::{Manifest, Snapshot},
         store::{self},
     },
     snapshot::{
         capture::capture,
+        position,
         scan::{Scan, Wishes},
     },
 };
@@ -48,6 +52,8 @@ pub struct Departure {
     peer: Peer,
     /// `None` for commits that are only read.
     agents: Option<Outbound>,
+    /// A machine is waiting already, so no login hides the time that packing takes.
+    pub is_awaited: bool,
 }
 
 impl Departure {
@@ -72,7 +78,7 @@ impl Departure {
         } else {
             store.ensure_lane(&place.repo, &place.position)?
         };
-        let mut departure = Self { lane, before, peer, agents: None };
+        let mut departure = Self { lane, before, peer, agents: None, is_awaited: false };
         if options.fences() && may_fence {
             let record = store.lane(lane);
             record.tenure.custody = Custody::Preparing;
@@ -91,7 +97,7 @@ impl Departure {
 
     /// For commits that are only read, which concerns no lane's custody.
     pub fn unrecorded(lane: Option<Id>, peer: Peer) -> Self {
-        Self { lane: lane.unwrap_or_else(Id::random), before: None, peer, agents: None }
+        Self { lane: lane.unwrap_or_else(Id::random), before: None, peer, agents: None, is_awaited: false }
     }
 
     /// Lifts a fence under which nothing was offered.
@@ -108,8 +114,23 @@ impl Departure {
 
     pub fn capture(&self, store: &mut Store<'_>, place: &Place, options: &Options, limits: Limits) -> Result<Outgoing> {
         progress::step("Scanning");
+        let base = self.before.as_ref().and_then(|lane| lane.base);
+        let basis = base.map(|id| store::load(&place.repo, id)).transpose()?.flatten();
+        let guess = outgoing::guess(basis.as_ref(), &Bytes::default(), options.full);
+        let pack_ahead = || self.is_awaited.then(|| short_history(place, &guess).ok().flatten()).flatten();
+        let (packed, outgoing) = threads::both(pack_ahead, || self.capture_on(basis, store, place, options, limits));
+        Ok(Outgoing { packed, ..outgoing? })
+    }
+
+    fn capture_on(
+        &self,
+        basis: Option<Handoff>,
+        store: &mut Store<'_>,
+        place: &Place,
+        options: &Options,
+        limits: Limits,
+    ) -> Result<Outgoing> {
         let (top, record) = (&place.repo, self.before.clone().unwrap_or_default());
-        let basis = record.base.map(|id| store::load(top, id)).transpose()?.flatten();
         let previous = basis.as_ref().filter(|_| record.worktree == top.worktree_name()).map(|basis| &basis.manifest);
         let (number, clone) = (next_number(&record.tenure.lineage), store.state.clone);
         let wishes = Wishes {
@@ -169,8 +190,18 @@ impl Departure {
         let written =
             captured.writers.into_iter().enumerate().map(|(part, writer)| store::write(&handoff, part, writer));
         let sidecars = written.collect::<Result<_>>()?;
-        Ok(Outgoing { handoff, repos, basis, sidecars })
+        Ok(Outgoing { handoff, repos, basis, packed: None, sidecars })
     }
+}
+
+/// The history of a lane that has no operation or stash to add to it. A long one waits until the limits are checked.
+fn short_history(place: &Place, excluded: &Excluded) -> Result<Option<History>> {
+    const MOST_COMMITS: usize = 100;
+    let (repo, position) = (&place.repo, place.position.clone());
+    let upstream = position::upstream(repo, position.branch.as_deref())?;
+    let tips = Snapshot { upstream, ..Snapshot::clean(repo.hash_kind(), position) }.commits();
+    let range = repo.range(&tips, excluded)?;
+    (range.commits.len() <= MOST_COMMITS).then(|| repo.history(&tips, excluded, range)).transpose()
 }
 
 /// A few recent handoffs count as unheard of in any case, since one may have been a copy that never arrived.

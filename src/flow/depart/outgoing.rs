@@ -2,9 +2,8 @@
 
 use anyhow::{Context, Result};
 
-use crate::flow::{lanes::refusal, message::Lack};
 use crate::{
-    base::id::Id,
+    base::{bytes::Bytes, id::Id},
     custody::{
         lane::{Lane, Peer},
         log,
@@ -12,7 +11,12 @@ use crate::{
         tenure::Decider,
         verdict::{Subject, Verdict},
     },
-    git::{Oid, Repo, history::Excluded, tree::Trees},
+    flow::{lanes::refusal, message::Lack},
+    git::{
+        Oid, Repo,
+        history::{Excluded, History},
+        tree::Trees,
+    },
     landing::sweep,
     sidecar::{
         Handoff,
@@ -29,12 +33,19 @@ pub struct Outgoing {
     pub repos: Vec<Repo>,
     /// What this worktree last sent or landed.
     pub basis: Option<Handoff>,
+    pub(super) packed: Option<History>,
     /// Empty for one that was stored by an earlier attempt.
     pub(super) sidecars: Vec<Oid>,
 }
 
 pub fn subject(capsule: &Capsule) -> Subject {
     Subject { id: capsule.id, sender: capsule.source.clone, lane: capsule.lane }
+}
+
+/// The commits of the repository at `folder` that a machine is taken to have, until it says otherwise.
+pub(super) fn guess(basis: Option<&Handoff>, folder: &Bytes, full: bool) -> Excluded {
+    let before = basis.filter(|_| !full).and_then(|basis| basis.manifest.snapshot_at(folder));
+    Excluded { commits: before.map(Snapshot::commits).unwrap_or_default(), published: !full }
 }
 
 impl Outgoing {
@@ -48,7 +59,7 @@ impl Outgoing {
         };
         let mut repos = handoff.manifest.snapshots[1..].iter().map(submodule).collect::<Result<Vec<_>>>()?;
         repos.insert(0, top);
-        Ok(Self { handoff, repos, basis: None, sidecars: Vec::new() })
+        Ok(Self { handoff, repos, basis: None, packed: None, sidecars: Vec::new() })
     }
 
     pub fn is_first_attempt(&self) -> bool {
@@ -87,17 +98,10 @@ impl Outgoing {
         let history = self.handoff.manifest.snapshots.iter().enumerate().map(|(part, snapshot)| {
             match lack.and_then(|lack| lack.landmarks.get(part)?.as_ref()) {
                 Some(landmarks) => Excluded { commits: landmarks.clone(), published: false },
-                None => {
-                    let before = self
-                        .basis
-                        .as_ref()
-                        .filter(|_| !full)
-                        .and_then(|basis| basis.manifest.snapshot_at(&snapshot.path()));
-                    Excluded { commits: before.map(Snapshot::commits).unwrap_or_default(), published: !full }
-                }
+                None => guess(self.basis.as_ref(), &snapshot.path(), full),
             }
         });
-        Assumed { history: history.collect(), basis }
+        Assumed { history: history.collect(), basis, packed: self.packed.as_ref() }
     }
 
     /// What anybody can get from origin. A submodule that origin's commits lack has to travel whole.
@@ -125,7 +129,7 @@ impl Outgoing {
             excluded.commits.retain(|_| is_known);
             history.push(excluded);
         }
-        Ok(Assumed { history, basis: None })
+        Ok(Assumed { history, ..Assumed::default() })
     }
 }
 

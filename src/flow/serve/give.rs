@@ -62,11 +62,12 @@ impl Server<'_, '_> {
             return Err(refusal);
         }
         let peer = Peer { name: asker.name.clone(), address: None };
-        let departure = if wanted.commits_only {
+        let mut departure = if wanted.commits_only {
             Departure::unrecorded(None, peer)
         } else {
             Departure::begin(store, &place, peer, options)?
         };
+        departure.is_awaited = true;
         // Before the offer, since the puller hears nothing after its claim. The next tick replaces a copy that went in vain.
         extra = copied.withdraw(store, &place, extra);
         let limits = Limits::of(&store.repo.config, false);

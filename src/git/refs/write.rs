@@ -8,13 +8,14 @@ use std::{
 
 use anyhow::Result;
 use gix::{
+    actor::SignatureRef,
     lock::acquire::Fail,
     refs::transaction::{self, PreviousValue},
 };
 
 use super::branch_ref;
 use crate::{
-    base::{durable, fail_point},
+    base::{clock, durable, fail_point},
     git::{Oid, Repo},
 };
 
@@ -50,9 +51,13 @@ impl Repo {
 
     /// Moves branches that exist, which is all that most landings ask. Says `false` if any edit is another kind.
     fn move_without_git(&self, edits: &[RefEdit], reason: &str) -> Result<bool> {
-        if self.has_reftable() || self.config.text("core.sharedRepository").is_some() {
+        let is_plain = !self.has_reftable() && self.config.text("core.sharedRepository").is_none();
+        let (true, Some(name), Some(email)) = (is_plain, self.committer("name"), self.committer("email")) else {
             return Ok(false);
-        }
+        };
+        // In UTC, since gix would list the whole time zone database to find the local one.
+        let time = format!("{} +0000", clock::now());
+        let committer = SignatureRef { name: name.as_str().into(), email: email.as_str().into(), time: &time };
         let (checked_out, mut moves) = (self.head()?.branch.as_deref().map(branch_ref), Vec::new());
         for (name, value) in edits {
             let is_branch = name.starts_with("refs/heads/") || name.starts_with("refs/remotes/");
@@ -64,7 +69,6 @@ impl Repo {
             moves.push(transaction::RefEdit { deref: through_head, ..edit });
         }
         self.with_gix(|repo| {
-            let Some(Ok(committer)) = repo.committer() else { return Ok(false) };
             let patience = Fail::AfterDurationWithBackoff(LOCK_PATIENCE);
             let prepared = repo.refs.transaction().prepare(moves, patience, patience)?;
             let locks = edits.iter().map(|(name, _)| self.ref_lock(name)).filter(|lock| lock.exists());
@@ -72,6 +76,13 @@ impl Repo {
             prepared.commit(committer)?;
             Ok(true)
         })
+    }
+
+    /// The `name` or `email` for a reflog, if it is given and fits there as it is.
+    fn committer(&self, field: &str) -> Option<String> {
+        let configured = || ["committer", "user"].iter().find_map(|who| self.config.text(&format!("{who}.{field}")));
+        let given = std::env::var(format!("GIT_COMMITTER_{}", field.to_uppercase())).ok().or_else(configured)?;
+        (!given.contains(['<', '>', '\n', '\t'])).then_some(given)
     }
 
     /// Makes durable edits to refs that only we write, and that have no log. Loose ones take no process.

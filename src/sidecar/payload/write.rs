@@ -11,7 +11,11 @@ use anyhow::Result;
 use super::{DELTA, HELD, Needs, PartNeeds, WHOLE};
 use crate::{
     base::bytes::Bytes,
-    git::{Mode, Repo, history::Excluded, tree::Trees},
+    git::{
+        Mode, Repo,
+        history::{Excluded, History},
+        tree::Trees,
+    },
     sidecar::{
         Handoff,
         content::{Contents, Locator, copy_exactly},
@@ -27,6 +31,8 @@ pub struct Assumed<'a> {
     /// One for each snapshot.
     pub history: Vec<Excluded>,
     pub basis: Option<&'a Handoff>,
+    /// The lane's own history, packed ahead on a guess.
+    pub packed: Option<&'a History>,
 }
 
 #[derive(Clone, Copy)]
@@ -54,8 +60,12 @@ impl<'a> Payload<'a> {
         let mut sizes = Vec::new();
         for (part, (snapshot, repo)) in handoff.manifest.snapshots.iter().zip(repos).enumerate() {
             let tips = snapshot.commits();
-            let range = repo.range(&tips, &assumed.history[part])?;
-            let pack = (!range.commits.is_empty()).then(|| repo.pack_history(&tips, &range.boundary)).transpose()?;
+            let excluded = &assumed.history[part];
+            let History { range, pack, .. } =
+                match assumed.packed.filter(|_| part == 0).and_then(|packed| packed.again(&tips, excluded)) {
+                    Some(history) => history,
+                    None => repo.history(&tips, excluded, repo.range(&tips, excluded)?)?,
+                };
             let history_bytes = pack.as_ref().map(File::metadata).transpose()?.map_or(0, |found| found.len());
             sizes.push((history_bytes, snapshot.path().join("(commits)")));
             let shallow = repo.shallow_commits()?.into_iter().filter(|id| range.commits.contains(id)).collect();
