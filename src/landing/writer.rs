@@ -79,7 +79,7 @@ impl<'a> Writer<'a> {
         // A large file goes to the disk while the small ones are still being written.
         plain.sort_by_key(|file| !file.is_large);
         // More would wait for each other on the folder, and each may hold a blob in memory.
-        let threads = plain.len().div_ceil(8).min(3);
+        let threads = (plain.len().div_ceil(64) + plain.iter().filter(|file| file.is_large).count()).min(3);
         threads::try_each(&plain, threads, |file| {
             Self::create(contents, file).with_context(|| format!("cannot write {}", file.path))
         })
