@@ -14,3 +14,4 @@ pub mod stamp;
 pub mod text;
 pub mod threads;
 pub mod user;
+pub mod write_behind;

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs::{self, File},
-    io::{self, BufWriter, Read, Write},
+    io::{self, BufWriter, Read},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
@@ -18,7 +18,7 @@ use super::{
     view::{Listed, Supply},
 };
 use crate::{
-    base::{bytes::Bytes, durable, interrupt, progress, threads},
+    base::{bytes::Bytes, durable, interrupt, progress, threads, write_behind::WriteBehind},
     git::{
         Item, Mode,
         checkout::{AttributesFrom, is_attribute_file},
@@ -85,10 +85,7 @@ impl<'a> Writer<'a> {
         })
     }
 
-    fn create(
-        contents: Contents<'_>,
-        &Plain { ref to, mode, owner_only, locator, is_large, to_crlf, .. }: &Plain,
-    ) -> Result<()> {
+    fn create(contents: Contents<'_>, &Plain { ref to, mode, owner_only, locator, to_crlf, .. }: &Plain) -> Result<()> {
         interrupt::check()?;
         let mut source = contents.open(locator)?;
         if mode == Mode::Symlink && Worktree::new(contents.repo).has_symlinks {
@@ -97,19 +94,13 @@ impl<'a> Writer<'a> {
             return Ok(std::os::unix::fs::symlink(Bytes::from(target).as_path(), to)?);
         }
         let permissions = if mode == Mode::Executable { 0o777 } else { 0o666 } & if owner_only { 0o700 } else { 0o777 };
-        let mut file = BufWriter::with_capacity(
-            256 << 10,
-            File::options().write(true).create_new(true).mode(permissions).open(to)?,
-        );
+        let file = File::options().write(true).create_new(true).mode(permissions).open(to)?;
+        let mut file = BufWriter::with_capacity(256 << 10, WriteBehind::new(file));
         match to_crlf {
             Some(to_crlf) => line_ends::convert(source, to_crlf, &mut file)?,
             None => progress::bytes(io::copy(&mut source, &mut file)? as usize),
         }
-        file.flush()?;
-        if is_large {
-            durable::flush_content(file.get_ref())?;
-        }
-        Ok(())
+        Ok(file.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?)
     }
 
     /// The attribute files that the worktree will have, and whether those that it has now will do.
