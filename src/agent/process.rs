@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rusqlite::{Connection, OpenFlags};
 use rustix::process::{Pid, test_kill_process};
 
-use crate::base::{interrupt, text::printable};
+use crate::base::{interrupt, processes, text::printable};
 
 /// How long an agent's program gets for anything that involves no model.
 pub const PATIENCE: Duration = Duration::from_secs(120);
@@ -83,19 +83,11 @@ pub fn is_alive(pid: i64, started: Option<u64>) -> bool {
         && started.zip(start_now()).is_none_or(|(recorded, actual)| recorded == actual)
 }
 
-/// Whether `program` is running, at or under `folder` where the system tells. A transcript that ends in mid-turn
-/// cannot say whether its agent is thinking or was killed.
+/// Whether `program` is running at or under `folder`. A transcript that ends in mid-turn cannot say whether its agent
+/// is thinking or was killed.
 pub fn is_running(program: &str, folder: &Path) -> bool {
-    let names_it = |line: &str, separator: char| {
-        let mut words = line.split(separator).filter(|word| !word.starts_with('-')).take(2);
+    processes::at_or_under(folder).iter().any(|process| {
+        let mut words = process.words.iter().filter(|word| !word.starts_with('-')).take(2);
         words.any(|word| Path::new(word.trim()).file_stem().is_some_and(|stem| stem == program))
-    };
-    match fs::read_dir("/proc") {
-        Ok(processes) => processes.flatten().map(|entry| entry.path()).any(|process| {
-            fs::read_link(process.join("cwd")).is_ok_and(|cwd| cwd.starts_with(folder))
-                && fs::read(process.join("cmdline")).is_ok_and(|line| names_it(&String::from_utf8_lossy(&line), '\0'))
-        }),
-        Err(_) => ask(Command::new("/bin/ps").args(["-xo", "args="]))
-            .is_ok_and(|(_, lines)| lines.lines().any(|line| names_it(line, ' '))),
-    }
+    })
 }

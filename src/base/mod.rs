@@ -9,6 +9,7 @@ pub mod fail_point;
 pub mod id;
 pub mod interrupt;
 pub mod paths;
+pub mod processes;
 pub mod progress;
 pub mod stamp;
 pub mod text;

@@ -10,5 +10,6 @@ pub mod redirect;
 pub mod slot;
 pub mod state;
 pub mod store;
+pub mod stragglers;
 pub mod tenure;
 pub mod verdict;

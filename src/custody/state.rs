@@ -105,7 +105,7 @@ impl State {
         // The caller's view of the configuration may be from before it waited for the lock.
         let config = repo.reopen()?.config;
         let mut branches: BTreeMap<Id, Vec<String>> = BTreeMap::new();
-        for branch in config.subsections("branch") {
+        for branch in config.subsections_as_written("branch") {
             if let Some(id) = config.text(&lane_key(&branch)).and_then(|id| id.parse().ok()) {
                 branches.entry(id).or_default().push(branch);
             }
@@ -117,7 +117,7 @@ impl State {
             }
             (Some(_), None) => false,
             (Some(known), Some(named)) => {
-                // `git branch --copy` copies the key too, so the known name comes first.
+                // `git branch --copy` copies the key too, to a section that follows the original's.
                 lane.branch = Some(named.iter().find(|name| *name == known).unwrap_or(&named[0]).clone());
                 true
             }

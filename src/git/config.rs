@@ -1,6 +1,6 @@
 //! Reading Git's configuration, and changing the few keys that are ours to change.
 
-use std::{io::Write, path::Path, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, io::Write, path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
@@ -48,12 +48,15 @@ impl Config {
         })
     }
 
-    /// Each `x` of `[section "x"]`, once.
+    /// Each `x` of `[section "x"]`, once, by name.
     pub fn subsections(&self, section: &str) -> Vec<String> {
+        BTreeSet::from_iter(self.subsections_as_written(section)).into_iter().collect()
+    }
+
+    /// In the order of the files, and as often as each stands there.
+    pub fn subsections_as_written(&self, section: &str) -> impl Iterator<Item = String> {
         let sections = self.0.sections_by_name(section).into_iter().flatten();
-        let names: std::collections::BTreeSet<String> =
-            sections.filter_map(|section| Some(section.header().subsection_name()?.to_string())).collect();
-        names.into_iter().collect()
+        sections.filter_map(|section| Some(section.header().subsection_name()?.to_string()))
     }
 
     /// The keys of `[section]`, in lower case.

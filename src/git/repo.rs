@@ -176,6 +176,15 @@ impl Repo {
         is_real.then(|| Ok(Self::open(&root)?.with_root(root))).transpose()
     }
 
+    /// This repository's Git folders, where they lie in its worktree under another name than `.git`.
+    pub fn own_folders_in_worktree(&self) -> Vec<Bytes> {
+        let inside =
+            [&self.common_dir, &self.git_dir].into_iter().filter_map(|folder| folder.strip_prefix(&self.root).ok());
+        let mut folders: Vec<Bytes> = inside.filter(|folder| !folder.starts_with(".git")).map(Bytes::from).collect();
+        folders.dedup_by(|inner, outer| inner.as_path().starts_with(outer.as_path()));
+        folders
+    }
+
     /// Where our own state lies. It is shared by all worktrees.
     pub fn handoff_dir(&self) -> PathBuf {
         self.common_dir.join("handoff")

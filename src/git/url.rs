@@ -97,11 +97,21 @@ impl Repo {
         self.config.all(&format!("remote.{name}.url")).into_iter().next()
     }
 
+    /// The remote's URL as it reads from any folder, if it is a relative path.
+    fn absolute(&self, url: String) -> String {
+        let is_path = gix::url::parse(url.as_str()).is_ok_and(|parsed| parsed.scheme == gix::url::Scheme::File);
+        let from_here = (is_path && !url.starts_with('/')).then(|| self.root.join(&url).canonicalize().ok()).flatten();
+        from_here.map_or(url, |path| path.to_string_lossy().into())
+    }
+
     /// What names this remote's repository in every clone.
     pub fn remote_identity(&self, name: &str) -> Option<String> {
-        let url = self.config.rewrite_url(&self.remote_url(name)?);
-        let from_here = url.starts_with('.').then(|| self.root.join(&url).canonicalize().ok()).flatten();
-        Some(normalise(&from_here.map_or(url, |path| path.to_string_lossy().into())))
+        Some(normalise(&self.absolute(self.config.rewrite_url(&self.remote_url(name)?))))
+    }
+
+    /// What a new clone gets as its origin.
+    pub fn origin_to_share(&self) -> Option<String> {
+        Some(without_credentials(&self.absolute(self.remote_url(&self.origin()?)?)))
     }
 
     /// `origin`, else the first remote.

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Result, ensure};
@@ -10,6 +10,7 @@ use bstr::ByteSlice;
 
 use super::{
     journal::Moves,
+    moves::under_another_name,
     observe::{Detail, Goal, observe, observe_paths},
     plan::{Action, Decision, Resolution, Row, plan},
     site::Site,
@@ -44,6 +45,7 @@ impl<'s> Draft<'s> {
         let (rows, details) = observe(site, &goal, &vacated)?;
         let decisions = plan(&rows, resolution).map_err(invalid)?;
         let draft = Self { site, goal, moves, rows, details, decisions };
+        draft.check_git_folder_is_spared()?;
         draft.check_names().map_err(invalid)?;
         Ok(draft)
     }
@@ -91,6 +93,22 @@ impl<'s> Draft<'s> {
     pub fn dropped_edits(&self) -> impl Iterator<Item = Bytes> {
         let is_dropped = |row: &&Row| row.base.is_some() && !row.index.is_absent() && row.incoming == row.head.into();
         self.taken_files().filter(is_dropped).map(|row| self.site.folder.join(&row.path))
+    }
+
+    /// Even with `--theirs`, since a landing could otherwise bring hooks, or put the repository itself aside.
+    fn check_git_folder_is_spared(&self) -> Result<()> {
+        for folder in self.site.repo.own_folders_in_worktree() {
+            let is_inside = |row: &&Row| Path::new(&folded(&row.path)).starts_with(folded(&folder));
+            let mut written = self.rows_where(|decision| !matches!(decision.file, Action::Leave | Action::Keep));
+            if let Some(row) = written.find(is_inside) {
+                let title = format!("{} lies in the destination's Git folder", self.site.folder.join(&row.path));
+                let branch = self.moves.position.after.branch.as_deref().unwrap_or("detached");
+                let blocker =
+                    Blocker::new("path-reserved", title, format!("{} --worktree", under_another_name(branch)));
+                return Err(blocker.detail("Move it at the source, or land in a worktree of its own.").into());
+            }
+        }
+        Ok(())
     }
 
     fn check_names(&self) -> Result<()> {

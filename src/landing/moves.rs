@@ -107,6 +107,10 @@ impl Moves {
                 )
                 .into());
             }
+            if repo.is_symbolic(&branch_ref(branch))? {
+                let title = format!("{branch} is only another name for a branch at the destination");
+                return Err(Blocker::new("lane-diverged", title, under_another_name(branch)).into());
+            }
             safe.extend(position::upstream(repo, name)?.and_then(|upstream| upstream.tip));
             safe.extend(
                 self.refs.iter().filter(|(name, _)| name.starts_with("refs/remotes/")).filter_map(|(_, tip)| tip.after),

@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use super::worktree::{Worktree, raw_id};
 use crate::{
-    base::{bytes::Bytes, threads},
+    base::{bytes::Bytes, threads, user},
     git::{
         Item, Mode, Repo,
         checkout::AttributesFrom,
@@ -28,19 +28,26 @@ const SPECIAL_SETTINGS: [(&str, bool); 5] = [
 pub fn changes(repo: &Repo) -> Result<(Status, Index)> {
     // Taken first, so that its being unchanged later proves that Git saw the index that we read.
     let stamp = repo.index_stamp();
-    let ask_git = || repo.status(Untracked::List);
+    let untracked = if is_home_folder(repo) { Untracked::Skip } else { Untracked::List };
+    let ask_git = || repo.status(untracked);
     let is_special =
         |(key, usual): (&str, bool)| repo.config.text(key).is_some() && repo.config.flag(key) != Some(usual);
-    let (status, index) =
-        if SPECIAL_SETTINGS.into_iter().any(is_special) || repo.config.text("core.checkStat").is_some() {
-            let (status, index) = threads::both(ask_git, || repo.read_index());
-            (status?, index?)
-        } else {
-            let index = repo.read_index()?;
-            // Git words any fault better, if it meets the same one.
-            (without_git_status(repo, &index).ok().flatten().map_or_else(ask_git, Ok)?, index)
-        };
+    let is_special = SPECIAL_SETTINGS.into_iter().any(is_special) || repo.config.text("core.checkStat").is_some();
+    let (status, index) = if is_special || untracked == Untracked::Skip {
+        let (status, index) = threads::both(ask_git, || repo.read_index());
+        (status?, index?)
+    } else {
+        let index = repo.read_index()?;
+        // Git words any fault better, if it meets the same one.
+        (without_git_status(repo, &index).ok().flatten().map_or_else(ask_git, Ok)?, index)
+    };
     Ok((status, index.as_of(stamp)))
+}
+
+/// A repository of dotfiles, whose untracked files are all else that the user owns, and no work of its own.
+pub fn is_home_folder(repo: &Repo) -> bool {
+    let hides_untracked = repo.config.flag("status.showUntrackedFiles") == Some(false);
+    hides_untracked && user::home().is_ok_and(|home| home.canonicalize().is_ok_and(|home| home.starts_with(&repo.root)))
 }
 
 /// `None` where it meets anything out of the ordinary.

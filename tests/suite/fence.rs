@@ -203,3 +203,35 @@ fn holds_when_the_hooks_note_of_the_settings_is_cut_short() {
     let World { laptop, .. } = fenced_after("");
     assert_refused(&laptop, "sleep 0.1; : >.git/handoff/hook-settings/of-; git commit -n --allow-empty -m x");
 }
+
+#[test]
+fn stays_with_a_renamed_branch_and_not_its_copies() {
+    let World { laptop, .. } = fenced_after("git handoff push $desk; git handoff pull; git branch -c topic backup");
+    laptop.sh("git branch -m work; git branch -c work aside");
+    assert_eq!(laptop.lane_state("work"), "away");
+    laptop.sh("fails git commit -n --allow-empty -m x");
+    assert!(laptop.can_commit_on("backup") && laptop.can_commit_on("aside"));
+}
+
+#[test]
+fn a_commit_whose_editor_is_open_holds_up_the_handoff() {
+    let World { laptop, desk, .. } = World::new();
+    laptop.sh(
+        "echo x >b.txt; git add b.txt; mkfifo ~/opened ~/message; program ~/editor ': >~/opened; cat ~/message >$1'",
+    );
+    let commit = laptop.start("cd dir; GIT_EDITOR=~/editor git -c user.name=commit commit");
+    laptop.sh("cat ~/opened");
+    let refused = laptop.handoff("push $desk");
+    laptop.sh("echo late >~/message");
+    commit.wait().exits(0);
+    refused.run_fix("busy");
+    assert_eq!(desk.git("log -1 --format=%s"), "late");
+}
+
+#[test]
+fn a_hook_of_a_commit_can_hand_off() {
+    let World { laptop, desk, .. } = World::new();
+    laptop.hook("post-commit", "git handoff push $desk");
+    laptop.sh("save b.txt x");
+    assert_holder(&desk, &laptop);
+}

@@ -68,6 +68,7 @@ mod harness;
 mod hostile;
 #[cfg(debug_assertions)]
 mod interruptions;
+mod layouts;
 mod limits;
 mod local_setup;
 mod manual;

@@ -25,6 +25,7 @@ use crate::{
         fence,
         lane::{Lane, Peer, SubmoduleSite},
         store::Store,
+        stragglers,
         tenure::Custody,
     },
     git::{
@@ -100,14 +101,15 @@ impl Departure {
         Self { lane: lane.unwrap_or_else(Id::random), before: None, peer, agents: None, is_awaited: false }
     }
 
-    /// Lifts a fence under which nothing was offered.
+    /// Lifts a fence under which nothing was offered. A place that did not take the lane is not its other end.
     pub fn cancel(&self, store: &mut Store<'_>) -> Result<()> {
         store.reload()?;
-        if let Some(lane) =
-            store.state.lanes.get_mut(&self.lane).filter(|lane| lane.tenure.custody == Custody::Preparing)
-        {
+        if let Some(lane) = store.state.lanes.get_mut(&self.lane) {
             lane.tenure.cancel();
-            (lane.peer, lane.submodules) = (self.before.as_ref().and_then(|before| before.peer.clone()), Vec::new());
+            let before = self.before.clone().unwrap_or_default();
+            if !lane.tenure.is_fenced() && lane.tenure.lineage == before.tenure.lineage {
+                (lane.peer, lane.time, lane.submodules) = (before.peer, before.time, Vec::new());
+            }
         }
         store.save()
     }
@@ -145,6 +147,9 @@ impl Departure {
             let title = format!("the note is longer than {NOTE_CHARACTERS} characters");
             blockers.add(Blocker::new("too-large", title, format!("{AGAIN} -m ''")).detail("Put the rest in a file."));
         }
+        if options.fences() && place.is_checked_out {
+            blockers.absorb(stragglers::wait_for(&top.root))?;
+        }
         let scanned = blockers.absorb(place.scan(&wishes))?;
         let packed = self.agents.as_ref().map(|agents| agents.pack(place, self.lane, scanned.as_ref(), limits));
         let packed = blockers.absorb(packed.transpose())?.flatten().unwrap_or_default();
@@ -165,6 +170,7 @@ impl Departure {
             store.lane(self.lane).submodules =
                 parts[1..].iter().map(|part| SubmoduleSite::of(&part.snapshot)).collect();
             store.save()?;
+            repos[1..].iter().try_for_each(|submodule| stragglers::wait_for(&submodule.root))?;
         }
         progress::step("Capturing");
         let (id, repository) = (Id::random(), session::identity(store)?);

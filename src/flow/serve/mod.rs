@@ -24,7 +24,7 @@ use crate::{
         text::shell_word,
     },
     custody::store::State,
-    git::{Repo, url},
+    git::Repo,
     landing::site::Site,
     route::machine::{dial::IsRelay, link::Link},
     sidecar::key::Key,
@@ -84,14 +84,9 @@ fn open_checkout(link: &mut Link, open: &Open) -> Result<()> {
         site.begin_survey()?;
     }
     let session = Session::begin(&repo).map_err(|error| here(&repo, &error))?;
-    let origin = repo.origin().filter(|_| open.identity.is_none()).and_then(|name| repo.remote_url(&name));
+    let origin = repo.origin_to_share().filter(|_| open.identity.is_none());
     let (clone, root, hash) = (session.store.state.clone, repo.root.as_path().into(), repo.hash_kind());
-    link.send(&Reply::Greeting(Greeting {
-        clone,
-        root,
-        hash,
-        origin: origin.map(|url| url::without_credentials(&url)),
-    }))?;
+    link.send(&Reply::Greeting(Greeting { clone, root, hash, origin }))?;
     Server { link, session, site: Some(site), is_local: open.is_local }.run()
 }
 

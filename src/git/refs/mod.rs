@@ -74,6 +74,14 @@ impl Repo {
         })
     }
 
+    pub fn is_symbolic(&self, name: &str) -> Result<bool> {
+        if self.has_reftable() {
+            return Ok(self.git().args(["symbolic-ref", "-q", name]).output()?.status.success());
+        }
+        let found = self.with_gix(|repo| repo.refs.try_find_loose(name))?;
+        Ok(found.is_some_and(|found| matches!(found.target, Target::Symbolic(_))))
+    }
+
     /// The refs in the folder `prefix`, which ends in a slash.
     pub fn list_refs(&self, prefix: &str) -> Result<Vec<(String, Oid)>> {
         // gix takes only a prefix that would be a path on Windows too.

@@ -11,7 +11,7 @@ use crate::{
         Mode, Oid,
         index::{Index, Staging},
         status::Status,
-        tree::Trees,
+        tree::{Trees, check_path},
     },
     sidecar::manifest::{Entry, FileState, Retired},
     snapshot::{
@@ -19,6 +19,8 @@ use crate::{
         worktree::{Worktree, raw_id},
     },
 };
+
+const OWN_REPOSITORY: &str = "a repository of its own";
 
 impl Scanner<'_> {
     pub(super) fn tracked(
@@ -54,6 +56,10 @@ impl Scanner<'_> {
                 }
                 (Some(found), None) if found.is_dir() && recorded == Some(Mode::Submodule) => FileState::Indexed,
                 (Some(_), None) if worktree.full(path).join(".git").exists() && index.is_absent() => FileState::Stays,
+                (Some(_), None) if worktree.full(path).join(".git").exists() => {
+                    self.leave(path, OWN_REPOSITORY);
+                    FileState::Deleted
+                }
                 _ => FileState::Deleted,
             };
             entries.insert(path.clone(), Entry { path: path.clone(), index, file });
@@ -77,11 +83,17 @@ impl Scanner<'_> {
         let listed: BTreeSet<&Bytes> = status.untracked.iter().collect();
         let candidates: BTreeSet<&Bytes> =
             came_with_lane.map(|entry| &entry.path).chain(included).chain(&status.untracked).collect();
-        for path in candidates {
+        let git_folders = repo.own_folders_in_worktree();
+        let is_work = |path: &&Bytes| !git_folders.iter().any(|folder| path.as_path().starts_with(folder.as_path()));
+        for path in candidates.into_iter().filter(is_work) {
             let Some(found) = worktree.stat(path)? else { continue };
             let before = previous.and_then(|snapshot| snapshot.entry(path)?.carried());
             let Some(mode) = worktree.mode(&found, before.map(|file| file.mode)) else { continue };
             if !index.get(path, &mut trees)?.0.is_absent() {
+                continue;
+            }
+            if check_path(path, mode).is_err() {
+                self.leave(path, "some file systems would take its name for .git; rename it to send it");
                 continue;
             }
             let is_secret = looks_secret(path);
@@ -94,7 +106,7 @@ impl Scanner<'_> {
             part.files.push(FoundFile { path: path.clone(), found, mode, private });
             entries.insert(path.clone(), Entry { path: path.clone(), index: Staging::Absent, file: FileState::Stays });
         }
-        status.nested_repositories.iter().for_each(|path| self.leave(path, "a repository of its own"));
+        status.nested_repositories.iter().for_each(|path| self.leave(path, OWN_REPOSITORY));
         status.unreadable.iter().for_each(|path| self.leave(path, "cannot be read"));
         Ok(())
     }

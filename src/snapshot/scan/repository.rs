@@ -14,7 +14,10 @@ use crate::{
         manifest::{LeftBehind, Snapshot, Stash},
         operation::{Leaving, give_up},
     },
-    snapshot::{changes::changes, lfs, position},
+    snapshot::{
+        changes::{changes, is_home_folder},
+        lfs, position,
+    },
 };
 
 pub(super) struct Scanner<'a> {
@@ -46,6 +49,9 @@ impl Scanner<'_> {
         let mut entries = self.tracked(&status, &index, &mut part)?;
         self.untracked(&status, &index, &included.into_iter().collect(), &mut entries, &mut part)?;
         self.name_hidden_edits(&index)?;
+        if is_home_folder(repo) {
+            self.leave(&"*".into(), "untracked files of a home folder; --include sends those that it matches");
+        }
         part.index = Some(index);
         part.snapshot.entries = entries.into_values().collect();
         part.snapshot.retired = self.retired(&part);

@@ -10,7 +10,7 @@ use super::{Carrier, Fetched, name_peer};
 use crate::{
     agent::RunOptions,
     base::{
-        blocker::{Blocker, Stop},
+        blocker::{AGAIN, Blocker, Stop},
         bytes::Bytes,
         id::Id,
         progress, user,
@@ -29,7 +29,7 @@ use crate::{
         session,
         status::Remote,
     },
-    git::{Repo, config::Config, url},
+    git::{Repo, config::Config},
     landing::site::Site,
     route::{
         Destination,
@@ -78,7 +78,7 @@ impl<'c> Machine<'c> {
         let main = repo.main_root();
         let same_path = Bytes::from(user::under_home(main).unwrap_or(main));
         let hints = store.state.checkouts.get(&self.address.host()).cloned().into_iter().chain([same_path]).collect();
-        let origin = repo.origin().and_then(|name| repo.remote_url(&name)).map(|url| url::without_credentials(&url));
+        let origin = repo.origin_to_share();
         let clone = (options.clone && will_offer).then_some(Cloning { origin, dry_run: options.dry_run });
         self.send_open(Open {
             hints,
@@ -246,11 +246,14 @@ impl Carrier for Machine<'_> {
     fn explain(&mut self, error: anyhow::Error) -> anyhow::Error {
         let is_explained =
             error.is::<Stop>() || error.is::<IsRelay>() || error.to_string().starts_with("lost the link");
-        let error = if is_explained {
+        let mut error = if is_explained {
             error
         } else {
             self.connection.explain(error, &self.destination.name, &self.address, self.config)
         };
+        // Nothing rests on this route, so it is sent anew.
+        let blockers = error.downcast_mut().into_iter().flat_map(Stop::blockers_mut);
+        blockers.filter(|blocker| blocker.code == "handoff-invalid").for_each(|blocker| blocker.fix = AGAIN.into());
         name_peer(error, &self.destination)
     }
 }
