@@ -135,3 +135,9 @@ impl Blockers {
         if self.0.is_empty() { Ok(()) } else { Err(Stop::Blocked(std::mem::take(&mut self.0)).into()) }
     }
 }
+
+impl From<Blockers> for Vec<Blocker> {
+    fn from(blockers: Blockers) -> Self {
+        blockers.0
+    }
+}

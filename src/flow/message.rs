@@ -20,7 +20,7 @@ use crate::{
         tenure::Decider,
         verdict::{Subject, Verdict},
     },
-    git::Oid,
+    git::{Oid, object::HashKind},
     sidecar::capsule::Identity,
 };
 
@@ -145,7 +145,7 @@ pub struct Cloning {
 pub struct Greeting {
     pub clone: Id,
     pub root: Bytes,
-    pub hash: crate::git::object::HashKind,
+    pub hash: HashKind,
     /// Without credentials, and only for a side that has no repository yet.
     pub origin: Option<String>,
 }

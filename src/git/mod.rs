@@ -9,6 +9,7 @@ pub mod lock;
 pub mod object;
 pub mod pack;
 mod process;
+mod read;
 pub mod refs;
 mod repo;
 pub mod ssh;

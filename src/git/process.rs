@@ -11,6 +11,8 @@ use std::{
 use anyhow::{Context, Result, bail};
 use bstr::ByteSlice;
 
+use crate::base::threads;
+
 /// Git streams a blob above this size, and so do we.
 pub const LARGE_BLOB: u64 = 24 << 20;
 
@@ -113,7 +115,7 @@ impl Git {
             let output = scope.spawn(|| child.wait_with_output());
             let fed = io::copy(source, &mut stdin).and_then(|_| stdin.flush());
             drop(stdin);
-            let output = crate::base::durable::joined(output)?;
+            let output = threads::joined(output)?;
             match fed {
                 // Git's own message says why it stopped reading.
                 Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),

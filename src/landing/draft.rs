@@ -17,7 +17,10 @@ use super::{
 };
 use crate::{
     base::{blocker::Blocker, bytes::Bytes, durable, text::shell_word},
-    git::{Mode, tree::check_path},
+    git::{
+        Mode,
+        tree::{Trees, check_path},
+    },
     sidecar::invalid,
     snapshot::worktree::{Worktree, folded},
 };
@@ -180,7 +183,7 @@ pub fn check_way_to(site: &Site, earlier: &[Draft<'_>], vacated: &BTreeSet<PathB
     let parent = earlier.iter().rfind(|draft| site.repo.root.starts_with(&draft.site.repo.root));
     let parent = parent.ok_or_else(|| anyhow::anyhow!("the submodule {} has no parent", site.folder))?;
     let path = Bytes::from(site.repo.root.strip_prefix(&parent.site.repo.root)?);
-    let listed = parent.goal.incoming.get(&path, &mut crate::git::tree::Trees::new(&parent.site.repo))?;
+    let listed = parent.goal.incoming.get(&path, &mut Trees::new(&parent.site.repo))?;
     let is_gitlink = listed.side.index.items().iter().any(|(_, item)| item.mode == Mode::Submodule);
     ensure!(
         is_gitlink && listed.side.file.is_none_or(|file| !file.raw),

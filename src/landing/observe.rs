@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     base::{bytes::Bytes, durable},
-    git::{Item, Mode, checkout::AttributesFrom, index::Hiding, status::Untracked, tree::Trees},
+    git::{Item, Mode, Oid, checkout::AttributesFrom, index::Hiding, status::Untracked, tree::Trees},
     snapshot::worktree::{Worktree, raw_id},
 };
 
@@ -98,7 +98,7 @@ struct Observer<'a> {
     site: &'a Site,
     goal: &'a Goal,
     trees: Trees<'a>,
-    head: Option<crate::git::Oid>,
+    head: Option<Oid>,
     worktree: Worktree<'a>,
     submodules: BTreeMap<Bytes, Item>,
     vacated: &'a BTreeSet<PathBuf>,

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, LazyLock},
     thread::JoinHandle,
 };
@@ -10,8 +10,8 @@ use std::{
 use anyhow::{Result, anyhow};
 
 use crate::{
-    base::bytes::Bytes,
-    git::{Repo, index::Index, status::Untracked, tree::Trees},
+    base::{bytes::Bytes, id::Id},
+    git::{Repo, index::Index, object::HashKind, status::Untracked, tree::Trees},
     sidecar::{
         capsule::Position,
         manifest::{Manifest, Submodule},
@@ -165,13 +165,8 @@ pub fn submodule_sites(
 }
 
 /// A submodule that was moved is still checked out at its old path here, so the new path gets a repository of its own.
-fn set_apart(
-    git_dir: &std::path::Path,
-    repo: &Repo,
-    hash: crate::git::object::HashKind,
-    made: &mut Vec<PathBuf>,
-) -> Result<Repo> {
-    let apart = git_dir.with_added_extension(crate::base::id::Id::random().to_string());
+fn set_apart(git_dir: &Path, repo: &Repo, hash: HashKind, made: &mut Vec<PathBuf>) -> Result<Repo> {
+    let apart = git_dir.with_added_extension(Id::random().to_string());
     made.push(apart.clone());
     Repo::init_apart(&apart, &repo.root, hash)
 }

@@ -1,6 +1,9 @@
 //! Drops what no lane and no landing needs any more, so that `.git/handoff` and `refs/handoff` do not grow for ever.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 
@@ -54,7 +57,7 @@ pub fn sweep(store: &mut Store<'_>) -> Result<()> {
         // Empty by now, but for what a crash left.
         durable::remove(&Folder::of(store.repo, last.journal).new_files())?;
     }
-    let name = |path: &std::path::Path| path.file_name().and_then(|name| name.to_str()?.parse::<Id>().ok());
+    let name = |path: &Path| path.file_name().and_then(|name| name.to_str()?.parse::<Id>().ok());
     let live: BTreeSet<Id> = store.state.landings.iter().map(|past| past.journal).chain(store.state.landing).collect();
     for path in durable::list(&journal::landings(store.repo))? {
         if name(&path).is_some_and(|id| !live.contains(&id)) {
@@ -70,9 +73,8 @@ pub fn sweep(store: &mut Store<'_>) -> Result<()> {
     let private = durable::list(&private_folder(store.repo))?
         .into_iter()
         .filter(|path| name(path).is_some_and(|id| !live.contains(&id)));
-    let is_temporary = |path: &std::path::PathBuf| {
-        path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(durable::TEMPORARY))
-    };
+    let is_temporary =
+        |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(durable::TEMPORARY));
     private
         .chain(durable::list(&store.repo.handoff_dir())?.into_iter().filter(is_temporary))
         .try_for_each(|path| durable::remove(&path))
@@ -96,8 +98,7 @@ fn thin(store: &mut Store<'_>) -> Result<()> {
             durable::remove(&saved)?;
         }
     }
-    let is_spare = |path: &std::path::PathBuf| {
-        *path == folder.journal() || path.read_dir().is_ok_and(|mut inside| inside.next().is_none())
-    };
+    let is_spare =
+        |path: &PathBuf| *path == folder.journal() || path.read_dir().is_ok_and(|mut inside| inside.next().is_none());
     if durable::list(&folder.0)?.iter().all(is_spare) { durable::remove(&folder.0) } else { Ok(()) }
 }

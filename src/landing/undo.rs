@@ -10,7 +10,7 @@ use super::{
     view::{Listed, Supply, View},
 };
 use crate::{
-    git::{Item, Mode},
+    git::{Item, Mode, index::Staging},
     snapshot::worktree::{self, Worktree},
 };
 
@@ -20,8 +20,7 @@ pub fn reverse(site: &Site, part: &Part, folder: &Folder) -> Result<(Goal, Moves
     let mut before = View { is_partial: true, ..View::default() };
     let mut after = View { is_partial: true, ..View::default() };
     for step in &part.steps {
-        let is_skipped =
-            |skip: bool, index: &crate::git::index::Staging| Side::from(index.item().filter(|_| skip)).file;
+        let is_skipped = |skip: bool, index: &Staging| Side::from(index.item().filter(|_| skip)).file;
         let mut was = Listed {
             side: Side {
                 index: step.index.before.clone(),

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     base::bytes::Bytes,
-    git::{Oid, Repo, checkout::LineEnds, tree::Trees},
+    git::{Item, Oid, Repo, checkout::LineEnds, tree::Trees},
     sidecar::{
         content::{Contents, Locator},
         manifest::{CarriedFile, Entry, FileState, Snapshot},
@@ -124,7 +124,7 @@ fn converted(
 fn carried(contents: Contents<'_>, entry: &Entry, file: &CarriedFile, from: LineEnds) -> Result<Listed> {
     let ours = contents.repo.line_ends();
     let id = converted(contents, entry, file, from, ours)?;
-    let version = id.map(|id| Version { item: crate::git::Item { mode: file.mode, id }, raw: true });
+    let version = id.map(|id| Version { item: Item { mode: file.mode, id }, raw: true });
     Ok(Listed {
         side: Side { index: entry.index.clone(), file: version },
         supply: Supply::Content {

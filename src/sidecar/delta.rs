@@ -14,7 +14,7 @@ use super::{
     content::copy_exactly,
     frames::{malformed, read_number, write_number},
 };
-use crate::base::{durable, interrupt, progress};
+use crate::base::{interrupt, progress, threads};
 
 /// Below this, a delta saves too little to be worth reading the base.
 pub const WORTHWHILE: u64 = 128 << 10;
@@ -66,7 +66,7 @@ pub fn write(base: impl Read + Send, target: impl Read, size: u64, out: &mut dyn
             buffered += chunk.as_ref().map_or(0, |(_, bytes)| bytes.len());
             ahead.push(chunk);
         }
-        let offsets = durable::joined(indexing)?;
+        let offsets = threads::joined(indexing)?;
         for chunk in ahead.into_iter().chain(hashed) {
             let (digest, bytes) = chunk?;
             let offset = offsets.get(&digest).copied();

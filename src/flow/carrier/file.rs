@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use super::{Carrier, Fetched};
 use crate::{
     base::{
+        blocker,
         blocker::{Blocker, Stop},
         durable,
         id::Id,
@@ -17,6 +18,7 @@ use crate::{
         depart::{Outgoing, settle},
         lanes::Place,
         message::Wanted,
+        pair,
         pair::key_for,
         receive::intake_sealed,
         report::Report,
@@ -25,11 +27,7 @@ use crate::{
     git::Repo,
     landing::site::Site,
     route::{Destination, file},
-    sidecar::{
-        capsule::Capsule,
-        limits::Limits,
-        payload::{Head, Payload},
-    },
+    sidecar::{capsule::Capsule, limits::Limits, payload::Head},
 };
 
 pub struct FileCarrier<'r> {
@@ -77,17 +75,12 @@ impl Carrier for FileCarrier<'_> {
         if is_written && !options.full {
             return durable::flush(durable::folder_of(&self.path)).map(|()| Report { unchanged: true, ..report });
         }
-        let payload = Payload::prepare(
-            &outgoing.handoff,
-            &outgoing.repos,
-            &outgoing.assumed_from_origin(options.full)?,
-            self.limits()?,
-        )?;
+        let payload = outgoing.payload(&outgoing.assumed_from_origin(options.full)?, self.limits()?)?;
         if options.dry_run {
             return Ok(report);
         }
         let (key, is_new) = key_for(store, capsule.lane, options)?;
-        report.notices.extend(is_new.then(|| crate::flow::pair::how_to_pair(&key)));
+        report.notices.extend(is_new.then(|| pair::how_to_pair(&key)));
         let written = file::prepare(&self.path, payload, &key)?;
         outgoing.pin(store)?;
         outgoing.record_offer(store, self.destination.peer(), Decider::Nobody)?;
@@ -130,12 +123,7 @@ impl Carrier for FileCarrier<'_> {
             let capsule = self.capsule()?;
             if capsule.position.branch != wanted.branch && Some(capsule.lane) != wanted.lane {
                 let title = format!("the file holds {}", capsule.lane_name());
-                return Err(Blocker::new(
-                    "lane-missing",
-                    title,
-                    format!("git handoff pull {}", crate::base::blocker::PEER),
-                )
-                .into());
+                return Err(Blocker::new("lane-missing", title, format!("git handoff pull {}", blocker::PEER)).into());
             }
         }
         let (mut payload, key) = file::open(&self.path)?;

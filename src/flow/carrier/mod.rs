@@ -21,7 +21,7 @@ use super::{
 use crate::{
     agent::RunOptions,
     base::{
-        blocker::{HOST, PEER},
+        blocker::{HOST, PEER, Stop},
         id::Id,
         text::shell_word,
     },
@@ -32,7 +32,10 @@ use crate::{
     },
     git::Repo,
     landing::site::Site,
-    route::{Destination, Route, machine::dial::IsRelay},
+    route::{
+        Destination, Route,
+        machine::{Address, dial::IsRelay},
+    },
     sidecar::{capsule::Capsule, limits::Limits},
 };
 
@@ -132,8 +135,7 @@ pub fn with<T>(
             Ok(done) => return Ok(done),
             Err(error) => carrier.explain(error),
         };
-        let Route::Machine(crate::route::machine::Address { or_relay: Some(relay), .. }) = destination.route.clone()
-        else {
+        let Route::Machine(Address { or_relay: Some(relay), .. }) = destination.route.clone() else {
             return Err(name_peer(error, &destination));
         };
         if !error.is::<IsRelay>() {
@@ -199,7 +201,7 @@ fn still<'r>(repo: &'r Repo, destination: &Destination) -> Box<dyn Carrier + 'r>
 }
 
 pub fn name_peer(mut error: anyhow::Error, destination: &Destination) -> anyhow::Error {
-    for blocker in error.downcast_mut().into_iter().flat_map(crate::base::blocker::Stop::blockers_mut) {
+    for blocker in error.downcast_mut().into_iter().flat_map(Stop::blockers_mut) {
         blocker.fix =
             blocker.fix.replace(PEER, &shell_word(&destination.name)).replace(HOST, &destination.host_prefix());
     }

@@ -7,7 +7,7 @@ pub(super) mod cargo;
 pub mod guard;
 pub(super) mod inbound;
 pub(super) mod outbound;
-mod pack;
+pub(super) mod pack;
 pub mod resume;
 pub mod runs;
 pub(super) mod sequel;

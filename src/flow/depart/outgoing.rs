@@ -21,8 +21,9 @@ use crate::{
     sidecar::{
         Handoff,
         capsule::{Capsule, Kind},
+        limits::Limits,
         manifest::Snapshot,
-        payload::Assumed,
+        payload::{Assumed, Payload},
         store::{self, sidecar_ref},
     },
 };
@@ -90,6 +91,10 @@ impl Outgoing {
             Kind::Standby => {}
         }
         store.save()
+    }
+
+    pub fn payload(&self, assumed: &Assumed<'_>, limits: Limits) -> Result<Payload<'_>> {
+        Payload::prepare(&self.handoff, &self.repos, assumed, limits)
     }
 
     /// What a machine is taken to have: a guess, or what it has said.

@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use super::Reception;
 use crate::{
-    base::{blocker::Blocker, durable, text::shell_word},
+    base::{blocker::Blocker, durable, id::Id, text::shell_word},
     flow::message::Lack,
-    git::{Oid, Repo, config::Config, tree::Trees},
+    git::{Oid, Repo, config::Config, tree::Trees, url},
     landing::site::{Site, parent_of},
     sidecar::{content::Contents, payload::Needs, store},
 };
@@ -40,7 +40,7 @@ impl Reception {
         Ok((!is_enough).then_some(Lack { landmarks, has_basis: has_basis == Some(true) }))
     }
 
-    fn has_content_of(&self, id: crate::base::id::Id) -> Result<bool> {
+    fn has_content_of(&self, id: Id) -> Result<bool> {
         let top = &self.top().repo;
         let Some(basis) = store::load(top, id)? else { return Ok(false) };
         Ok(basis.manifest.snapshots.iter().enumerate().all(|(part, snapshot)| {
@@ -110,6 +110,6 @@ impl Reception {
             None if parent.is_fresh => self.submodule_url(parent_of(manifest, part), needs)?,
             name => name.and_then(|name| parent.repo.remote_url(&name)),
         };
-        Ok(url.map(|url| crate::git::url::resolve_relative(origin.as_deref().unwrap_or_default(), &url)))
+        Ok(url.map(|url| url::resolve_relative(origin.as_deref().unwrap_or_default(), &url)))
     }
 }

@@ -16,6 +16,7 @@ use crate::{
             inbound::{Checked, Inbound},
             runs,
         },
+        lanes,
     },
     git::{Oid, refs::branch_ref, tree::UnsoundTree},
     landing::{
@@ -85,8 +86,7 @@ impl Reception {
             let moves = Moves::towards(site, snapshot, branch.as_deref(), seen_stashes)?;
             plan.blockers.absorb(moves.check_nothing_is_lost(site, &safe))?;
             if !site.folder.is_empty() && !site.is_fresh {
-                plan.blockers
-                    .absorb(crate::flow::lanes::check_submodule_is_held(&site.repo, &site.survey().position))?;
+                plan.blockers.absorb(lanes::check_submodule_is_held(&site.repo, &site.survey().position))?;
             }
             if options.strict && site.folder.is_empty() {
                 self.check_level(site, snapshot, &mut plan.blockers)?;

@@ -14,10 +14,14 @@ use crate::{
     custody::store::Store,
     flow::{Options, report::Report},
     git::{Item, Mode, Oid, Repo, history::Excluded, index::Staging, tree::Trees},
-    landing::plan::Action,
-    sidecar::manifest::{FileState, Snapshot},
+    landing::{plan::Action, site::Site},
+    sidecar::{
+        capsule::Position,
+        manifest::{Entry, FileState, Snapshot},
+    },
 };
 
+#[derive(Default)]
 pub struct Review {
     pub report: Report,
     pub brief: String,
@@ -40,6 +44,30 @@ impl Review {
             return Err(Stop::Blocked(self.blockers.clone()).into());
         }
         if self.conflicts.is_empty() { Ok(()) } else { Err(Stop::Conflict(self.conflicts.clone()).into()) }
+    }
+
+    /// Adds what `snapshot` brings to `site`, from which `sent` left.
+    fn add(&mut self, site: &Site, sent: Option<&Snapshot>, snapshot: &Snapshot) -> Result<()> {
+        let (repo, here) = (&site.repo, site.survey().position.clone());
+        let new = repo.range(&snapshot.position.commits(), &Excluded { commits: here.commits(), published: true })?;
+        self.commits.extend(repo.describe_commits(&new.commits[..new.commits.len().min(200)])?);
+        let mut trees = Trees::new(repo);
+        let tree = trees.of_commit(snapshot.position.commit())?;
+        for entry in &snapshot.entries {
+            self.paths.push((letters(entry, trees.get(tree, &entry.path)?), site.folder.join(&entry.path)));
+        }
+        let start = match self.report.branch == here.branch {
+            true => here,
+            false => Position { detached: new.boundary.first().copied().or(here.commit()), ..here },
+        };
+        let from = worktree_tree(repo, sent.unwrap_or(&Snapshot::clean(snapshot.hash, start)))?;
+        let to = worktree_tree(repo, snapshot)?;
+        let written = trees.changes(Some(from), Some(to))?.into_iter().filter_map(|(path, item)| item.map(|_| path));
+        let private = snapshot.entries.iter().filter(|entry| entry.carried().is_some_and(|file| file.private));
+        let arriving = written.chain(private.map(|entry| entry.path.clone()));
+        self.will_run.extend(arriving.filter(will_run).map(|path| site.folder.join(path)));
+        self.patches.push((repo.reopen()?, from, to));
+        Ok(())
     }
 }
 
@@ -72,66 +100,25 @@ impl Reception {
         if !commands.is_empty() {
             plan.blockers.add(exec_blocker(&commands));
         }
+        let conflicts = plan.drafts.iter().flat_map(|draft| draft.paths_with(Action::Conflict));
         let mut review = Review {
             report: Report { branch: self.branch.clone(), ..Report::of(&self.handoff) },
             brief: self.handoff.capsule.brief.clone(),
-            commits: Vec::new(),
-            paths: Vec::new(),
-            conflicts: plan
-                .drafts
-                .iter()
-                .flat_map(|draft| draft.paths_with(Action::Conflict))
-                .chain(plan.agents.conflicts)
-                .collect(),
-            blockers: plan
-                .blockers
-                .check()
-                .err()
-                .map(|error| Stop::of(&error).blockers_mut().to_vec())
-                .unwrap_or_default(),
-            will_run: Vec::new(),
-            patches: Vec::new(),
+            conflicts: conflicts.chain(plan.agents.conflicts).collect(),
+            blockers: plan.blockers.into(),
+            ..Review::default()
         };
         for (site, snapshot) in self.sites.iter().zip(&self.handoff.manifest.snapshots) {
-            let Some(site) = site.as_ref().filter(|site| !site.is_fresh) else { continue };
-            let (repo, here) = (&site.repo, site.survey().position.clone());
-            let new =
-                repo.range(&snapshot.position.commits(), &Excluded { commits: here.commits(), published: true })?;
-            review.commits.extend(repo.describe_commits(&new.commits[..new.commits.len().min(200)])?);
-            let mut trees = Trees::new(repo);
-            let tree = trees.of_commit(snapshot.position.commit())?;
-            for entry in &snapshot.entries {
-                review.paths.push((letters(entry, trees.get(tree, &entry.path)?), site.folder.join(&entry.path)));
+            if let Some(site) = site.as_ref().filter(|site| !site.is_fresh) {
+                let before = base.as_ref().and_then(|base| base.manifest.snapshot_at(&site.folder));
+                review.add(site, before, snapshot)?;
             }
-            let start = if self.branch == here.branch {
-                here
-            } else {
-                crate::sidecar::capsule::Position { detached: new.boundary.first().copied().or(here.commit()), ..here }
-            };
-            let before = base
-                .as_ref()
-                .and_then(|base| base.manifest.snapshot_at(&site.folder))
-                .cloned()
-                .unwrap_or(Snapshot::clean(snapshot.hash, start));
-            let (from, to) = (worktree_tree(repo, &before)?, worktree_tree(repo, snapshot)?);
-            let private = snapshot
-                .entries
-                .iter()
-                .filter(|entry| entry.carried().is_some_and(|file| file.private))
-                .map(|entry| entry.path.clone());
-            let changed = trees
-                .changes(Some(from), Some(to))?
-                .into_iter()
-                .filter(|(_, item)| item.is_some())
-                .map(|(path, _)| path);
-            review.will_run.extend(changed.chain(private).filter(will_run).map(|path| site.folder.join(path)));
-            review.patches.push((repo.reopen()?, from, to));
         }
         Ok(review)
     }
 }
 
-fn letters(entry: &crate::sidecar::manifest::Entry, committed: Option<Item>) -> String {
+fn letters(entry: &Entry, committed: Option<Item>) -> String {
     let letter = |before: Option<Item>, after: Option<Item>| match (before, after) {
         _ if before == after => ' ',
         (None, _) => 'A',
@@ -151,7 +138,7 @@ fn letters(entry: &crate::sidecar::manifest::Entry, committed: Option<Item>) -> 
 
 /// The tree of a snapshot's files. Ignored and secret ones are left out, and so never enter the object store.
 pub fn worktree_tree(repo: &Repo, snapshot: &Snapshot) -> Result<Oid> {
-    let version = |entry: &crate::sidecar::manifest::Entry| match &entry.file {
+    let version = |entry: &Entry| match &entry.file {
         FileState::Carried(file) => file.item().filter(|_| !file.private),
         FileState::Indexed => entry.index.item(),
         FileState::Deleted | FileState::Stays => entry.index.item().filter(|item| item.mode == Mode::Submodule),

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 
 use super::Server;
 use crate::{
-    base::{id::Id, text::shell_word},
+    base::{blocker, id::Id, text::shell_word},
     custody::{
         lane::Peer,
         log,
@@ -21,7 +21,7 @@ use crate::{
         report::Report,
         standby::Copied,
     },
-    sidecar::{limits::Limits, payload::Payload},
+    sidecar::{capsule::Capsule, limits::Limits},
 };
 
 impl Server<'_, '_> {
@@ -33,7 +33,7 @@ impl Server<'_, '_> {
         if let Some(current) = current {
             extra.notices.push(format!(
                 "That machine has moved on to {current}. Fetch it with: git handoff pull {} {}",
-                crate::base::blocker::PEER,
+                blocker::PEER,
                 shell_word(&current)
             ));
         }
@@ -83,12 +83,7 @@ impl Server<'_, '_> {
         loop {
             let store = &mut self.session.store;
             let limits = Limits::of(&store.repo.config, false)?;
-            let payload = Payload::prepare(
-                &outgoing.handoff,
-                &outgoing.repos,
-                &outgoing.assumed(lack.as_ref(), options.full),
-                limits,
-            )?;
+            let payload = outgoing.payload(&outgoing.assumed(lack.as_ref(), options.full), limits)?;
             self.link.send(&Reply::Offered(Box::new(extra.clone())))?;
             self.link.send_stream(0, |out| payload.write_head(out).and_then(|()| payload.write_body(out)))?;
             if lack.is_none() && !options.dry_run {
@@ -112,7 +107,7 @@ impl Server<'_, '_> {
         &mut self,
         subject: Subject,
         claimant: Id,
-        on_offer: Option<&crate::sidecar::capsule::Capsule>,
+        on_offer: Option<&Capsule>,
     ) -> Result<Verdict> {
         let store = &mut self.session.store;
         let mut forgotten = Default::default();

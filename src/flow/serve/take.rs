@@ -1,5 +1,7 @@
 //! Takes a handoff that is pushed here. This side decides it.
 
+use std::path::Path;
+
 use anyhow::{Result, bail};
 
 use super::Server;
@@ -7,6 +9,7 @@ use crate::{
     base::{
         blocker::{AGAIN, Blocker, Stop},
         id::Id,
+        user,
     },
     custody::{
         lane::Peer,
@@ -21,6 +24,7 @@ use crate::{
         receive::{Gate, Intake, intake_head},
         report::Report,
     },
+    git::config::Config,
     landing::journal::Purpose,
     route::machine::link::Link,
     sidecar::{capsule::Capsule, limits::Limits, payload::Head},
@@ -38,10 +42,10 @@ fn wait_for_commit(link: &mut Link, own: Id) -> Result<()> {
 }
 
 /// A dry run into a repository that is not there yet.
-pub fn pretend(link: &mut Link, root: &std::path::Path) -> Result<()> {
+pub fn pretend(link: &mut Link, root: &Path) -> Result<()> {
     loop {
         if let Request::Offer { .. } = link.receive()? {
-            let limits = Limits::of(&crate::git::config::Config::global()?, false)?;
+            let limits = Limits::of(&Config::global()?, false)?;
             let report = Report::of(&link.read_stream(|stream| Head::read(stream, limits))?.handoff);
             let notices = vec!["The repository would be made there first.".into()];
             link.send(&Reply::Done(Box::new(Report { path: Some(root.into()), notices, ..report })))?;
@@ -93,7 +97,7 @@ impl Server<'_, '_> {
     }
 
     fn peer(&self, capsule: &Capsule) -> Peer {
-        let (source, home) = (&capsule.source, crate::base::user::home().unwrap_or_default());
+        let (source, home) = (&capsule.source, user::home().unwrap_or_default());
         let name = if self.is_local {
             home.join(source.path.as_path()).to_string_lossy().into()
         } else {

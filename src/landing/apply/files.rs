@@ -1,10 +1,11 @@
 //! Renames files into the worktree. Whatever stands in a file's place is moved aside first, so nothing is destroyed.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     fs,
     io::ErrorKind,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use anyhow::{Context, Result};
@@ -108,7 +109,7 @@ impl Mover<'_> {
         let Some(staged) = durable::if_present(new.symlink_metadata())? else { return Ok(()) };
         if step.source.is_some() && staged.is_file() {
             // Build tools must see that the file has changed. One that cannot be opened is put back all the same.
-            let _ = fs::File::open(&new).and_then(|file| file.set_modified(std::time::SystemTime::now()));
+            let _ = fs::File::open(&new).and_then(|file| file.set_modified(SystemTime::now()));
         }
         self.make_folders(path, step.slot)?;
         loop {
@@ -138,7 +139,7 @@ fn remove_empty_folders(path: &Path) -> bool {
 
 /// What was put aside and is not what the plan saw. Read from the disk, so that a crash hides none.
 pub fn surprises(part: &Part, folder: &Folder) -> Result<Vec<Surprise>> {
-    let steps: std::collections::HashMap<usize, (&Bytes, &FileStep)> =
+    let steps: HashMap<usize, (&Bytes, &FileStep)> =
         part.steps.iter().filter_map(|step| step.file.as_ref().map(|file| (file.slot, (&step.path, file)))).collect();
     let mut surprises = Vec::new();
     for saved in durable::list(&folder.replaced_files())? {

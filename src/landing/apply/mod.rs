@@ -3,6 +3,8 @@
 mod files;
 mod repository;
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 
 use super::{
@@ -18,14 +20,14 @@ use crate::{
         bytes::Bytes,
         clock, durable, fail_point,
         id::Id,
-        progress, threads,
+        progress, text, threads,
     },
     custody::{
         lane::{Lane, SubmoduleSite},
         log,
         store::{PastLanding, State, Store},
     },
-    git::{Oid, Repo, lock::GitLock, refs::RefEdit},
+    git::{Mode, Oid, Repo, lock::GitLock, refs::RefEdit},
 };
 
 /// A landing whose files and journal are durable, and whose indexes are locked.
@@ -126,7 +128,7 @@ fn without_arrival(mut lane: Lane) -> Lane {
 }
 
 /// The commits and staged blobs that the landing lets go of, and that `undo` would need.
-fn replaced_objects(draft: &Draft<'_>) -> std::collections::BTreeSet<Oid> {
+fn replaced_objects(draft: &Draft<'_>) -> BTreeSet<Oid> {
     let (moves, repo) = (&draft.moves, &draft.site.repo);
     let tips = moves.refs.iter().filter_map(|(name, tip)| tip.before.filter(|_| name.starts_with("refs/heads/")));
     let commits = tips.chain(moves.position.before.detached).chain(moves.operation.before.commits.iter().copied());
@@ -135,7 +137,7 @@ fn replaced_objects(draft: &Draft<'_>) -> std::collections::BTreeSet<Oid> {
     let own = draft.rows.iter().filter(|row| {
         row.known().all(|side| side.index != row.index) || row.stale.is_some() && row.index != row.head.into()
     });
-    let blobs = own.flat_map(|row| row.index.items()).filter(|(_, item)| item.mode != crate::git::Mode::Submodule);
+    let blobs = own.flat_map(|row| row.index.items()).filter(|(_, item)| item.mode != Mode::Submodule);
     commits.chain(blobs.map(|(_, item)| item.id)).collect()
 }
 
@@ -150,7 +152,7 @@ pub fn resume(store: &mut Store<'_>) -> Result<Option<(Journal, Vec<Surprise>)>>
             let commit = journal.parts[0].moves.position.before.commit().map(String::from).unwrap_or_default();
             let fix = format!(
                 "git worktree prune && git worktree add --detach ../{} {commit}",
-                crate::base::text::shell_word(&journal.worktree)
+                text::shell_word(&journal.worktree)
             );
             return Err(Blocker::new("worktree-missing", title, fix).into());
         }

@@ -16,7 +16,6 @@ use crate::{
         message::{Intent, Lack, Refused, Reply, Request},
         report::Report,
     },
-    sidecar::payload::Payload,
 };
 
 impl Machine<'_> {
@@ -31,12 +30,7 @@ impl Machine<'_> {
         let is_recorded = !options.dry_run && purpose == Intent::Land;
         let mut lack: Option<Lack> = None;
         loop {
-            let payload = Payload::prepare(
-                &outgoing.handoff,
-                &outgoing.repos,
-                &outgoing.assumed(lack.as_ref(), options.full),
-                self.limits()?,
-            );
+            let payload = outgoing.payload(&outgoing.assumed(lack.as_ref(), options.full), self.limits()?);
             // Only a payload that was sent could have been accepted.
             let payload =
                 payload.or_else(|error| self.refused(store, outgoing, outgoing.is_first_attempt()).and(Err(error)))?;

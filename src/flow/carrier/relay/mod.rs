@@ -15,6 +15,7 @@ use crate::{
     base::{
         blocker::{AGAIN, Blocker, Stop},
         id::Id,
+        interrupt,
         text::shell_word,
     },
     custody::{
@@ -26,13 +27,14 @@ use crate::{
     flow::{
         Options, Person,
         depart::Outgoing,
+        lanes,
         lanes::Place,
         message::Wanted,
         pair::{key_name, key_of_reference},
         report::{LaneOutcome, Report},
         status::Remote,
     },
-    git::{Repo, transport::Pushed},
+    git::{Oid, Repo, transport::Pushed},
     landing::site::Site,
     route::{
         Destination,
@@ -40,6 +42,7 @@ use crate::{
     },
     sidecar::{
         capsule::{Capsule, Kind},
+        key,
         key::Key,
         limits::Limits,
     },
@@ -85,7 +88,7 @@ impl<'r> RelayCarrier<'r> {
     }
 
     fn unreachable(&self, why: &anyhow::Error) -> anyhow::Error {
-        if crate::base::interrupt::requested() {
+        if interrupt::requested() {
             anyhow!("interrupted")
         } else {
             self.destination.unreachable(format!("{why:#}")).into()
@@ -139,7 +142,7 @@ impl<'r> RelayCarrier<'r> {
     /// Claims or withdraws `id`, from `entry` on, and returns the verdict that stands. A blocker means that the
     /// relay certainly did not apply our wish.
     fn decide(&self, store: &mut Store<'_>, mut entry: Option<Entry>, id: Id, wish: Verdict) -> Result<Verdict> {
-        let mut failure: Option<(crate::git::Oid, anyhow::Error)> = None;
+        let mut failure: Option<(Oid, anyhow::Error)> = None;
         loop {
             let decision =
                 entry.as_ref().map(|entry| entry.record.slot.decide(id, wish, self.seen(store, &entry.reference)));
@@ -178,8 +181,8 @@ impl<'r> RelayCarrier<'r> {
 }
 
 fn stored_key(lane: &Lane) -> Result<Key> {
-    let name = lane.key.as_deref().unwrap_or(crate::sidecar::key::DEFAULT);
-    Key::load(name)?.ok_or_else(|| crate::sidecar::key::lacking(false).into())
+    let name = lane.key.as_deref().unwrap_or(key::DEFAULT);
+    Key::load(name)?.ok_or_else(|| key::lacking(false).into())
 }
 
 impl Carrier for RelayCarrier<'_> {
@@ -196,7 +199,7 @@ impl Carrier for RelayCarrier<'_> {
         if keys.is_empty() && !options.dry_run {
             return Ok(());
         }
-        let places = crate::flow::lanes::all_places(self.repo, &store.state)?;
+        let places = lanes::all_places(self.repo, &store.state)?;
         let tips: Vec<_> = places.iter().flat_map(|place| place.position.commits()).collect();
         self.branches = self.relay()?.likely_branches(&tips)?;
         keys.dedup_by_key(|key| key.tag("key"));
@@ -265,7 +268,7 @@ impl Carrier for RelayCarrier<'_> {
     fn resume_claim(&mut self, claim: &Claim, _: &Lane) -> Result<()> {
         let reference = claim.reference.clone().context("the claim names no ref")?;
         let Some(key) = key_of_reference(&reference)? else {
-            return Err(crate::sidecar::key::lacking(!Key::all()?.is_empty()).into());
+            return Err(key::lacking(!Key::all()?.is_empty()).into());
         };
         self.taken = Some((reference, key, false));
         Ok(())

@@ -1,11 +1,13 @@
 //! Puts a handoff on a relay.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 
 use super::RelayCarrier;
 use crate::{
     base::{
         blocker::{AGAIN, Blocker, PEER},
+        id::Id,
+        text,
         text::{shell_word, size, some_of},
     },
     custody::{lane::RelayOffer, slot::Slot, store::Store, tenure::Decider, verdict::Verdict},
@@ -17,10 +19,31 @@ use crate::{
         pair::{how_to_pair, key_for, key_name, who_can_read},
         report::Report,
     },
-    git::{Oid, transport::Pushed},
+    git::{Oid, transport::Pushed, url},
     route::relay::{Entry, reference},
-    sidecar::{capsule::Kind, key::Key, payload::Payload},
+    sidecar::{
+        capsule::{Capsule, Kind},
+        key::Key,
+        payload::Payload,
+    },
 };
+
+enum Fate {
+    Decided(Verdict),
+    Waiting,
+    NeverArrived,
+}
+
+/// A move of a lane's ref from `over` to `commit`, which holds the slot `next`.
+struct Update {
+    reference: String,
+    key: Key,
+    over: Option<Oid>,
+    commit: Oid,
+    next: Slot,
+    /// The same handoff is waiting there already, with less history.
+    is_rewritten: bool,
+}
 
 impl RelayCarrier<'_> {
     pub(super) fn put(
@@ -46,32 +69,22 @@ impl RelayCarrier<'_> {
         let (over, slot) = entry.map(|Entry { commit, record, .. }| (Some(commit), record.slot)).unwrap_or_default();
         let (seen, waiting) = (self.seen(store, &name(&key)), slot.waiting.map(|(open, _)| open.id));
         if let Some(earlier) = &earlier {
-            if let Some(verdict) = slot.verdicts.get(capsule.id) {
-                settle(store, capsule.lane, capsule.id, Decider::Relay, verdict)?;
-                anyhow::ensure!(verdict != Verdict::Refused, "the handoff was taken back");
-                return Ok(Report { unchanged: true, waiting: false, ..report });
-            }
-            let is_there = waiting == Some(capsule.id) && !slot.is_rolled_back(seen);
-            if is_there && !options.full {
-                return self.confirm(store, outgoing).map(|()| Report { unchanged: earlier.confirmed, ..report });
-            }
-            if !is_there && (earlier.confirmed || earlier.over != over) {
-                return Err(self.vanished());
+            match self.fate_of(earlier, capsule.id, over, &slot, seen)? {
+                Fate::Decided(verdict) => {
+                    settle(store, capsule.lane, capsule.id, Decider::Relay, verdict)?;
+                    ensure!(verdict != Verdict::Refused, "the handoff was taken back");
+                    return Ok(Report { unchanged: true, waiting: false, ..report });
+                }
+                Fate::Waiting if !options.full => {
+                    return self.confirm(store, outgoing).map(|()| Report { unchanged: earlier.confirmed, ..report });
+                }
+                Fate::Waiting | Fate::NeverArrived => {}
             }
         }
         let is_over = |id| {
             lane.tenure.lineage.iter().any(|link| link.id == id && link.sender != store.state.clone) || id == capsule.id
         };
-        let Some(next) = slot.offer(subject(capsule), capsule.kind, seen, is_over) else {
-            let fix = format!(
-                "git handoff pull {PEER} {}",
-                capsule.position.branch.as_deref().map(shell_word).unwrap_or_default()
-            );
-            let title = format!("another handoff of {} is waiting on {}", capsule.lane_name(), self.destination.name);
-            return Err(Blocker::new("relay-occupied", title, fix.trim_end())
-                .detail("Take it, or abort it on the machine that sent it.")
-                .into());
-        };
+        let next = slot.offer(subject(capsule), capsule.kind, seen, is_over).ok_or_else(|| self.occupied(capsule))?;
 
         let (payload, bases) = self.prepare(outgoing, options)?;
         if options.dry_run {
@@ -81,17 +94,44 @@ impl RelayCarrier<'_> {
         let (key, is_new) = key_for(store, capsule.lane, options)?;
         report.notices.extend(is_new.then(|| how_to_pair(&key)));
         report.notices.extend(who_can_read(&key, &outgoing.handoff));
-        let (relay, reference, sequence) = (self.relay()?, name(&key), next.sequence);
-        let commit = relay.commit(&reference, &key, next.clone(), Some((capsule, payload, &bases)))?;
+        let reference = name(&key);
+        let commit = self.relay()?.commit(&reference, &key, next.clone(), Some((capsule, payload, &bases)))?;
         outgoing.pin(store)?;
-        if capsule.kind == Kind::Handoff && waiting != Some(capsule.id) {
+        let is_rewritten = waiting == Some(capsule.id);
+        if capsule.kind == Kind::Handoff && !is_rewritten {
             store.lane(capsule.lane).relay = Some(RelayOffer { reference: reference.clone(), over, confirmed: false });
         }
         outgoing.record_offer(store, self.destination.peer(), Decider::Relay)?;
+        self.swap_in(store, outgoing, Update { reference, key, over, commit, next, is_rewritten }).map(|()| report)
+    }
+
+    /// What became of an earlier attempt, by the ref that is now at the commit `now` and holds `slot`.
+    fn fate_of(&self, earlier: &RelayOffer, id: Id, now: Option<Oid>, slot: &Slot, seen: u64) -> Result<Fate> {
+        match slot.verdicts.get(id) {
+            Some(verdict) => Ok(Fate::Decided(verdict)),
+            None if slot.waiting.is_some_and(|(open, _)| open.id == id) && !slot.is_rolled_back(seen) => {
+                Ok(Fate::Waiting)
+            }
+            None if earlier.confirmed || earlier.over != now => Err(self.vanished()),
+            None => Ok(Fate::NeverArrived),
+        }
+    }
+
+    fn occupied(&self, capsule: &Capsule) -> Blocker {
+        let branch = capsule.position.branch.as_deref().map(shell_word).unwrap_or_default();
+        let title = format!("another handoff of {} is waiting on {}", capsule.lane_name(), self.destination.name);
+        Blocker::new("relay-occupied", title, format!("git handoff pull {PEER} {branch}").trim_end())
+            .detail("Take it, or abort it on the machine that sent it.")
+    }
+
+    /// Moves the ref to an offer that is recorded here already. If that certainly fails, the lane is free again.
+    fn swap_in(&self, store: &mut Store<'_>, outgoing: &Outgoing, update: Update) -> Result<()> {
+        let Update { reference, key, over, commit, next, is_rewritten } = update;
+        let (relay, capsule) = (self.relay()?, &outgoing.handoff.capsule);
         let (error, is_definite) = match relay.swap(&reference, &key, over, Some(commit))? {
             Pushed::Applied => {
-                self.note_sequence(store, &reference, sequence);
-                return self.confirm(store, outgoing).map(|()| report);
+                self.note_sequence(store, &reference, next.sequence);
+                return self.confirm(store, outgoing);
             }
             Pushed::Unreachable(said) => (self.destination.unreachable(said).into(), true),
             Pushed::Refused(said) => (self.refused(&said).into(), true),
@@ -102,18 +142,13 @@ impl RelayCarrier<'_> {
             slot.verdicts.get(capsule.id).is_some() || slot.waiting.is_some_and(|(open, _)| open.id == capsule.id)
         };
         if matches!(&found, Ok(Some(found)) if Some(found.commit) != over && has_arrived(&found.record.slot)) {
-            return self.confirm(store, outgoing).map(|()| report);
+            return self.confirm(store, outgoing);
         }
         // An update that may still be on its way loses to a refusal that takes its place.
-        let is_unmoved =
-            found.is_ok_and(|found| found.map(|found| found.commit) == over) && waiting != Some(capsule.id);
+        let is_unmoved = found.is_ok_and(|found| found.map(|found| found.commit) == over) && !is_rewritten;
         let shut_out = || {
-            let refusal = relay.commit(
-                &reference,
-                &key,
-                Slot { sequence: sequence - 1, ..next }.closed(subject(capsule), Verdict::Refused),
-                None,
-            )?;
+            let closed = Slot { sequence: next.sequence - 1, ..next }.closed(subject(capsule), Verdict::Refused);
+            let refusal = relay.commit(&reference, &key, closed, None)?;
             anyhow::Ok(matches!(relay.swap(&reference, &key, over, Some(refusal))?, Pushed::Applied))
         };
         if capsule.kind == Kind::Handoff
@@ -130,12 +165,12 @@ impl RelayCarrier<'_> {
         let on_relay = self.relay()?.tips(&self.branches)?;
         let mut assumed = outgoing.assumed_from_origin(options.full)?;
         let is_origin = self.repo.origin().and_then(|name| self.repo.remote_identity(&name))
-            == Some(crate::git::url::normalise(&self.address.url));
+            == Some(url::normalise(&self.address.url));
         // What origin had when it was last fetched may be gone; what it has now is known.
         let history = &mut assumed.history[0].commits;
         history.retain(|_| !is_origin);
         history.extend(&on_relay);
-        let payload = Payload::prepare(&outgoing.handoff, &outgoing.repos, &assumed, self.limits()?)?;
+        let payload = outgoing.payload(&assumed, self.limits()?)?;
         let mut bases = Vec::new();
         for commit in &payload.needs.parts[0].commits {
             bases.extend((is_origin || self.repo.is_reached(*commit, &on_relay)?).then_some(*commit));
@@ -168,7 +203,7 @@ impl RelayCarrier<'_> {
              It can see only the size, the time and the base commit. The other machine needs the key: `git handoff pair <machine>`.\nSend it?",
             self.destination.name,
             size(bytes),
-            crate::base::text::count(capsule.tally.commits, "commit"),
+            text::count(capsule.tally.commits, "commit"),
             if paths.is_empty() { "no file".into() } else { some_of(&paths) },
             conversations,
         );

@@ -1,5 +1,7 @@
 //! Finds what waits on a relay, and reads it.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::RelayCarrier;
@@ -15,9 +17,11 @@ use crate::{
         carrier::{Carrier, Fetched},
         depart::settle,
         message::Wanted,
+        pair,
         receive::intake_sealed,
         report::Report,
         status::{Remote, Waiting},
+        unpark,
     },
     landing::site::Site,
     route::relay::Entry,
@@ -26,6 +30,7 @@ use crate::{
         invalid,
         key::{self, Key},
     },
+    snapshot::position,
 };
 
 /// What waits for this clone, and the first ref that could not be read.
@@ -57,12 +62,7 @@ impl RelayCarrier<'_> {
         let keys = Key::all()?;
         if !self.has_all && !keys.is_empty() {
             self.fetch_refs(
-                &keys
-                    .iter()
-                    .map(|key| key.tag("key"))
-                    .collect::<std::collections::BTreeSet<_>>()
-                    .into_iter()
-                    .collect::<Vec<_>>(),
+                &keys.iter().map(|key| key.tag("key")).collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>(),
                 &[],
             )?;
             self.has_all = true;
@@ -147,7 +147,7 @@ impl RelayCarrier<'_> {
         options: &Options,
     ) -> Result<Fetched> {
         let Offers { mut entries, unreadable } = self.offers(store)?;
-        let here = crate::snapshot::position::position(self.repo)?.branch;
+        let here = position::position(self.repo)?.branch;
         let branch = wanted.branch.as_ref().or(here.as_ref());
         let own = store.state.clone;
         let is_lane = |capsule: &Capsule| Some(capsule.lane) == wanted.lane;
@@ -193,7 +193,7 @@ impl RelayCarrier<'_> {
         if let Fetched::Handoff(_, report) = &mut fetched
             && entry.record.is_shared
         {
-            report.notices.extend(crate::flow::pair::warn_if_default(&entry.key, &capsule.source.user)?);
+            report.notices.extend(pair::warn_if_default(&entry.key, &capsule.source.user)?);
         }
         self.taken = Some((entry.reference, entry.key, true));
         Ok(fetched)
@@ -213,7 +213,7 @@ impl RelayCarrier<'_> {
         Ok(match verdict {
             Verdict::Refused => {
                 let notice = format!("Nobody had taken {}, so it is yours again.", capsule.lane_name());
-                crate::flow::unpark::put_back(store, capsule.lane, Report::done(branch, notice))?
+                unpark::put_back(store, capsule.lane, Report::done(branch, notice))?
             }
             Verdict::Accepted { .. } => Report::unchanged(
                 branch,

@@ -33,7 +33,7 @@ use crate::{
     git::Repo,
     landing::site::Site,
     route::{Destination, sandbox::Sandbox},
-    sidecar::{capsule::Capsule, limits::Limits, payload::Payload},
+    sidecar::{capsule::Capsule, limits::Limits},
 };
 
 pub struct SandboxCarrier<'r> {
@@ -156,12 +156,7 @@ impl Carrier for SandboxCarrier<'_> {
             );
             ensure!(outgoing.is_first_attempt(), "the instance that it was offered to is not known any more");
             // History counts towards the limits too, and an instance may cost money.
-            Payload::prepare(
-                &outgoing.handoff,
-                &outgoing.repos,
-                &outgoing.assumed(None, options.full),
-                self.limits()?,
-            )?;
+            outgoing.payload(&outgoing.assumed(None, options.full), self.limits()?)?;
         }
         if options.dry_run && known.is_none() {
             let notices = vec![format!("A fresh instance of {name} would be made first.")];
