@@ -36,17 +36,14 @@ use anyhow::{Context, Result};
 use brief::summary::Summary;
 pub use brief::{Origin, opening};
 pub use conversation::{Activity, Contents, Conversation, File, Found, Standing};
-pub use guard::{
-    Guard, GuardState,
-    call::{HookCall, Refusal},
-};
+pub use guard::{GuardState, call::HookCall};
 pub use run::{
     Run, RunState,
     launch::{Resumption, RunOptions},
     supervisor::supervise,
 };
 pub use site::{Environment, Site};
-pub use transfer::send::{Export, TRANSCRIPT_LIMIT};
+pub use transfer::send::Export;
 
 use crate::base::text::printable;
 

@@ -26,20 +26,15 @@ impl fmt::Display for Digest {
     }
 }
 
-/// Hashes and counts what is written through it.
+/// Hashes what is written through it.
 pub struct Digesting<W> {
     inner: W,
     hasher: Sha256,
-    size: u64,
 }
 
 impl<W> Digesting<W> {
     pub fn new(inner: W) -> Self {
-        Self { inner, hasher: Sha256::new(), size: 0 }
-    }
-
-    pub fn size(&self) -> u64 {
-        self.size
+        Self { inner, hasher: Sha256::new() }
     }
 
     pub fn finish(self) -> (W, Digest) {
@@ -51,7 +46,7 @@ impl<W: io::Write> io::Write for Digesting<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.inner.write(bytes)?;
         self.hasher.update(&bytes[..written]);
-        self.size += written as u64;
+
         Ok(written)
     }
 

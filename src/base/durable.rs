@@ -15,7 +15,6 @@ use rustix::{
 };
 use tempfile::NamedTempFile;
 
-pub use super::threads::joined;
 use super::{fail_point, threads};
 
 /// The start of every temporary name, by which one left by a crash is recognised.

@@ -115,7 +115,9 @@ mod tests {
         desk.program("bin/claude", &format!("cat >> prompts\necho '{output}'"));
         let (agents, folder, options) = (desk.agents(), desk.home.join("run"), options(Some("edit")));
         agents.write_order(&options, &agents.headless(&options, None, "go")?, "go", &folder)?;
-        std::thread::scope(|scope| [(); 2].map(|()| scope.spawn(|| watch(&folder).unwrap())).map(durable::joined));
+        std::thread::scope(|scope| {
+            [(); 2].map(|()| scope.spawn(|| watch(&folder).unwrap())).map(crate::base::threads::joined)
+        });
         agents.dispatch(&options, None, "go", &folder, "/missing/git-handoff".as_ref())
     }
 

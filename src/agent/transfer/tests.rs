@@ -4,8 +4,9 @@ use serde_json::json;
 
 use crate::{
     agent::{
-        Activity, Agents, Conversation, Custom, Export, File, Standing, TRANSCRIPT_LIMIT,
+        Activity, Agents, Conversation, Custom, Export, File, Standing,
         fixture::{ID, Machine, append, claude_says, lines, prompt},
+        transfer::send::TRANSCRIPT_LIMIT,
     },
     base::blocker::Stop,
 };

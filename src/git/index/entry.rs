@@ -55,10 +55,6 @@ impl Hiding {
         self.assume_unchanged || self.skip_worktree
     }
 
-    pub fn is_none(&self) -> bool {
-        !self.any()
-    }
-
     pub(super) fn of(entry: &Entry) -> Self {
         let has = |flag| entry.flags.contains(flag);
         Self { assume_unchanged: has(Flags::ASSUME_VALID), skip_worktree: has(Flags::SKIP_WORKTREE) }

@@ -14,8 +14,7 @@ use gix::index::{
     Entry, State,
     entry::{Flags, Mode as EntryMode, Stage, Stat, stat},
 };
-pub use walk::Walked;
-pub use write::{IndexEdit, NewIndex};
+pub use write::IndexEdit;
 pub(super) use write::{encode, state_of};
 
 use super::{Item, Mode, Oid, Repo, lock::GitLock, tree::Trees};

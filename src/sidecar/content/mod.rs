@@ -140,12 +140,6 @@ impl Contents<'_> {
             _ => Ok(None),
         }
     }
-
-    pub fn read(&self, locator: Locator) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.open(locator)?.read_to_end(&mut bytes)?;
-        Ok(bytes)
-    }
 }
 
 /// Copies exactly `size` bytes, in large blocks, showing progress and heeding Ctrl-C.
