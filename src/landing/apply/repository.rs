@@ -52,7 +52,7 @@ pub fn apply_moves(repo: &Repo, moves: &Moves, is_resumed: bool) -> Result<()> {
     let mut refs: Vec<RefEdit> = moves.refs.iter().map(|(name, value)| (name.clone(), value.after)).collect();
     refs.extend(operation_refs(&moves.operation));
     if is_resumed {
-        let with_head = refs.iter().map(|(name, value)| (name.as_str(), *value)).chain([("HEAD", after.detached)]);
+        let with_head = refs.iter().map(|(name, value)| (name.as_str(), *value)).chain([("HEAD", after.commit())]);
         with_head.into_iter().try_for_each(|(name, value)| repo.clear_ref_lock(name, value))?;
     }
     // In Git's own words, by which `git status` and `git switch -` know what was checked out.
