@@ -4,33 +4,18 @@ use std::{
     fs::{self, File},
     io::{Read, Seek},
     path::Path,
-    process::{Child, Command, ExitStatus, Stdio},
-    time::{Duration, Instant},
+    process::{Command, ExitStatus, Stdio},
+    time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, OpenFlags};
 use rustix::process::{Pid, test_kill_process};
 
-use crate::base::{interrupt, processes, text::printable};
+use crate::base::{child::wait_or_end, processes, text::printable};
 
 /// How long an agent's program gets for anything that involves no model.
 pub const PATIENCE: Duration = Duration::from_secs(120);
-
-/// Waits for `child`, and ends it if it outlasts `patience`.
-pub fn wait(child: &mut Child, patience: Duration) -> Result<ExitStatus> {
-    let started = Instant::now();
-    while started.elapsed() < patience && !interrupt::requested() {
-        if let Some(status) = child.try_wait()? {
-            return Ok(status);
-        }
-        std::thread::sleep((started.elapsed() / 8).clamp(Duration::from_micros(200), Duration::from_millis(20)));
-    }
-    child.kill()?;
-    child.wait()?;
-    interrupt::check()?;
-    bail!("no answer in {} seconds", patience.as_secs())
-}
 
 pub fn start_of(mut file: File) -> Result<String> {
     let mut bytes = Vec::new();
@@ -43,7 +28,9 @@ pub fn start_of(mut file: File) -> Result<String> {
 fn finish(command: &mut Command, input: Stdio, output: &File) -> Result<(ExitStatus, String)> {
     let errors = tempfile::tempfile()?;
     let child = command.stdin(input).stdout(output.try_clone()?).stderr(errors.try_clone()?).spawn();
-    let status = child.map_err(Into::into).and_then(|mut child| wait(&mut child, PATIENCE));
+    let status = child.and_then(|mut child| wait_or_end(&mut child, Some(PATIENCE))).map_err(anyhow::Error::from);
+    let status =
+        status.and_then(|status| status.with_context(|| format!("no answer in {} seconds", PATIENCE.as_secs())));
     Ok((status.with_context(|| format!("cannot run {}", describe(command)))?, start_of(errors)?))
 }
 

@@ -2,6 +2,7 @@
 
 pub mod blocker;
 pub mod bytes;
+pub mod child;
 pub mod clock;
 pub mod digest;
 pub mod durable;

@@ -4,6 +4,7 @@ mod agents;
 mod command_line;
 mod commands;
 mod first_run;
+mod keyboard;
 mod local_setup;
 pub mod manual;
 mod options;

@@ -43,21 +43,33 @@ fn branch_of(place: &Place) -> Result<&str> {
     place.position.branch.as_deref().ok_or_else(|| blocker().into())
 }
 
+fn no_upstream(repo: &Repo, branch: &str) -> Blocker {
+    let Some(remote) = repo.origin() else {
+        let title = format!("{branch} has no upstream to follow, and this repository has no remote");
+        return Blocker::new("no-destination", title, format!("{AGAIN} <where>"))
+            .detail("Name a host, a path or a URL that has the branch.");
+    };
+    let fix = format!("git push -u {} HEAD", shell_word(remote));
+    Blocker::new("not-published", format!("{branch} has no upstream to follow"), fix)
+}
+
+/// The tip of `reference` at `remote`, which the user knows as `name`.
+fn published(repo: &Repo, remote: &str, name: &str, reference: &str) -> Result<Result<Oid, Blocker>> {
+    Ok(repo.fetch_branch(remote, reference)?.ok_or_else(|| {
+        let title = format!("{name} has no branch {}", reference.trim_start_matches("refs/heads/"));
+        let fix = format!("git push {} {}", shell_word(name), shell_word(format!("HEAD:{reference}")));
+        Blocker::new("not-published", title, fix)
+    }))
+}
+
 /// To this lane's upstream, or to the same branch at `source`.
 pub fn fast_forward(repo: &Repo, source: Option<Destination>, options: &Options) -> Result<Report> {
     let branch = branch_of(&Place::of(repo)?)?.to_owned();
-    let finish = |session: &mut Session<'_>, target: Option<Oid>, name: &str| {
+    let finish = |session: &mut Session<'_>, target: Result<Oid, Blocker>, name: &str| {
         if let Some(report) = session.take_resumed(|purpose| *purpose == Purpose::FastForward) {
             return Ok(report);
         }
-        let missing = || {
-            Blocker::new(
-                "not-published",
-                format!("{name} has no such branch"),
-                format!("git push -u {} HEAD", shell_word(repo.origin().unwrap_or("origin".into()))),
-            )
-        };
-        let (place, target) = (Place::of(repo)?, target.ok_or_else(|| anyhow::Error::from(missing()))?);
+        let (place, target) = (Place::of(repo)?, target?);
         let ahead = place.position.tip.filter(|tip| *tip != target && options.expect.is_none());
         if ahead.map(|tip| repo.is_reached(target, &[tip])).transpose()? == Some(true) {
             return Ok(Report::unchanged(
@@ -68,19 +80,17 @@ pub fn fast_forward(repo: &Repo, source: Option<Destination>, options: &Options)
         advance(&mut session.store, &place, target, options)
     };
     let Some(source) = source else {
-        let upstream = position::upstream(repo, Some(&branch))?;
-        let target = upstream
-            .as_ref()
-            .map(|upstream| repo.fetch_branch(&upstream.remote, &upstream.merge))
-            .transpose()?
-            .flatten();
+        let target = match position::upstream(repo, Some(&branch))? {
+            Some(upstream) => published(repo, &upstream.remote, &upstream.remote, &upstream.merge)?,
+            None => Err(no_upstream(repo, &branch)),
+        };
         return finish(&mut Session::begin(repo)?, target, "its upstream");
     };
     carrier::with(repo, source, options, false, |session, carrier| {
         let Destination { name, route } = carrier.destination().clone();
         let target = match route {
             Route::Relay(relay) => {
-                repo.fetch_branch(relay.remote.as_ref().unwrap_or(&relay.url), &branch_ref(&branch))?
+                published(repo, relay.remote.as_ref().unwrap_or(&relay.url), &name, &branch_ref(&branch))?
             }
             Route::File(_) => bail!("a file holds a handoff, not a branch: take it with `git handoff pull`"),
             Route::Machine(_) => {
@@ -95,7 +105,10 @@ pub fn fast_forward(repo: &Repo, source: Option<Destination>, options: &Options)
                     bail!("{name} sent no commits")
                 };
                 carrier.decline().and(reception.check_connected())?;
-                reception.handoff.capsule.position.tip
+                reception.handoff.capsule.position.tip.ok_or_else(|| {
+                    let fix = format!("git handoff ff --on {}", shell_word(&name));
+                    Blocker::new("not-published", format!("{name} has no commit on {branch}"), fix)
+                })
             }
         };
         finish(session, target, &name)

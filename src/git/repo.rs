@@ -14,7 +14,12 @@ use super::{
     index::Stamp,
     process::{Git, started_with},
 };
-use crate::base::{blocker::Blocker, bytes::Bytes, durable, text::shell_word};
+use crate::base::{
+    blocker::{AGAIN, Blocker, Stop},
+    bytes::Bytes,
+    durable,
+    text::shell_word,
+};
 
 /// Extensions whose meaning we know. Git itself refuses a repository with any other.
 const KNOWN_EXTENSIONS: [&str; 8] = [
@@ -50,7 +55,9 @@ impl Repo {
         match started_with() {
             [Some(git_dir), Some(root)] => Ok(Self::open(git_dir)?.with_root(root.canonicalize()?)),
             [Some(git_dir), None] => Self::open(git_dir),
-            [None, _] => Self::around(&here),
+            // Whoever is outside a repository is more often in the wrong folder than in want of a new one.
+            [None, _] => Self::around(&here)
+                .map_err(|error| Stop::of(&error).relocate_fixes(|_| format!("cd <repository> && {AGAIN}")).into()),
         }
     }
 

@@ -15,6 +15,7 @@ use rustix::process::{Pid, Signal};
 use super::{Oid, Repo, process::Git, refs::RefEdit, ssh::SharedLogin, url::without_credentials};
 use crate::base::{
     blocker::{AGAIN, Blocker},
+    bytes::Bytes,
     fail_point, interrupt, user,
 };
 
@@ -166,7 +167,14 @@ impl Repo {
         let missing: Vec<String> = blobs.into_iter().filter(|id| !self.has(*id)).map(String::from).collect();
         for batch in missing.chunks(2000) {
             let git = self.git().config("fetch.negotiationAlgorithm=noop").args(FETCH);
-            self.complete(git.args(["--filter=blob:none", "--end-of-options", &remote]).args(batch))?;
+            self.complete(git.args(["--filter=blob:none", "--end-of-options", &remote]).args(batch)).map_err(
+                |error| {
+                    let (clone, remote) = (Bytes::from(self.root.as_path()), without_credentials(&remote));
+                    let title =
+                        format!("{clone} is a partial clone, and cannot get the files that it lacks from {remote}");
+                    anyhow::Error::from(Blocker::new("unreachable", title, AGAIN).detail(error.to_string()))
+                },
+            )?;
         }
         Ok(())
     }

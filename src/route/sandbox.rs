@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::machine::script;
 use crate::{
-    base::{blocker::Blocker, bytes::Bytes, text::shell_word, user},
+    base::{blocker::Blocker, bytes::Bytes, child::wait_or_end, text::shell_word, user},
     git::config::Config,
     sidecar::key,
 };
@@ -111,7 +111,7 @@ impl Sandbox {
         // Making an instance can take minutes, and may have its own progress to show.
         let stderr = if user::is_attended() { Stdio::inherit() } else { complaints.try_clone()?.into() };
         let child = self.shell(script).stdin(Stdio::null()).stdout(stdout).stderr(stderr).spawn();
-        match script::wait(&mut child.context("cannot start sh")?, None)? {
+        match wait_or_end(&mut child.context("cannot start sh")?, None)? {
             Some(status) if !status.success() => {
                 let said = script::last_words(complaints)?;
                 bail!("{}", format!("handoff.sandbox.{}.{which} failed ({status})\n{said}", self.name).trim_end())

@@ -108,7 +108,7 @@ fn an_agent_can_hand_off_its_own_lane() {
     laptop.wait_until("grep -q 'Handed main' .git/handoff/deferred.log");
     assert!(desk.transcript().contains("the turn of the run"));
     let log = laptop.handoff("log").json()["handoffs"].take();
-    assert_eq!([&log[0]["event"], &log[log.as_array().unwrap().len() - 1]["event"]], ["sent", "deferred"]);
+    assert_eq!([&log[0]["event"], &log[log.as_array().unwrap().len() - 1]["event"]], ["accepted", "deferred"]);
 }
 
 #[test]

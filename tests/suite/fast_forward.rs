@@ -47,6 +47,13 @@ fn changes_only_a_clean_lane_that_is_strictly_behind() {
 }
 
 #[test]
+fn the_reflog_says_which_command_moved_the_branch() {
+    let World { desk, .. } = desk_behind();
+    desk.sh("git handoff ff; git handoff undo");
+    assert_eq!(desk.git("log -g -2 --format=%gs main"), "handoff: undo\nhandoff: fast-forward");
+}
+
+#[test]
 fn never_moves_a_lane_back() {
     let World { laptop, .. } = World::new();
     laptop.sh("save b.txt ahead");

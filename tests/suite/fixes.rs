@@ -2,7 +2,7 @@
 
 use crate::{
     conversations_fixture::{ID, world},
-    support::quote,
+    support::{bound_by_permissions, quote},
 };
 
 /// `desk <script>` runs in the other clone. The laptop has an edit to `b.txt`, and a conversation.
@@ -43,7 +43,8 @@ macro_rules! fixes {
 // Places.
 fixes! {
     empty_folder: "not-a-repository", "mkdir ~/empty", "git handoff push ~/empty", "fix; grep edit ~/empty/b.txt";
-    no_repository: "not-a-repository", "mkdir ~/plain", "cd ~/plain; git handoff status", "cd ~/plain; fix; again";
+    no_repository: "not-a-repository", "mkdir ~/plain", "cd ~/plain; git handoff status",
+        "cd ~/plain; fill $laptop; test ! -e ~/plain/.git";
     no_destination: "no-destination", "git remote remove origin", "git handoff push",
         "fill desk; arrived";
     unreachable: "unreachable", "mv $world/bin/login ~; program $world/bin/login 'exit 255'", "git handoff push desk",
@@ -153,6 +154,14 @@ fixes! {
     ff_and_diverged: "not-fast-forward", "git commit -qam edit; desk 'git commit -q --allow-empty -m new; git push -q'",
         "git handoff ff", "fix; again";
     ff_and_unpublished: "not-published", "git switch -qc topic", "git handoff ff", "fix; again";
+    ff_and_no_remote: "no-destination", "git checkout -q .; git remote remove origin; desk 'echo new >c.txt; git commit -qam new'",
+        "git handoff ff", "fill desk; grep new c.txt";
+    ff_and_upstream_gone: "not-published", "git push -qu origin main:other; git -C $origin branch -D other",
+        "git handoff ff", "fix; again";
+    ff_from_a_relay_without_it: "not-published", "git remote remove origin; git init -q --bare ~/new.git",
+        "git handoff ff ~/new.git", "fix; again";
+    ff_from_a_machine_without_a_commit: "not-published", "git switch -qc topic; desk git switch -q --orphan topic",
+        "git handoff ff desk", "fix; again";
     unexpected_commit: "unexpected-commit", "git checkout -q .; desk 'echo new >c.txt; git commit -qam new; git push -q'",
         "git handoff ff --expect $(git rev-parse HEAD)", "fix; grep new c.txt";
     too_many_bytes: "too-large", "git config handoff.maxSize 100k; seq 99999 >big", "git handoff push desk", "fix; again";
@@ -223,6 +232,10 @@ fixes! {
         "git handoff pull desk", "rm $world/desk/hold; fix; test -e result.txt";
     nothing_to_resume: "nothing-to-resume", "pair; git handoff push origin", "desk git handoff resume --print",
         r#"desk "$FIX"; again"#;
+    only_a_note_to_resume: "nothing-to-resume", "rm -r $world/bin/claude ~/.claude; git handoff push desk -m flaky",
+        "cd $desk; PATH=$(git --exec-path) $(command -v git-handoff) resume", "cd $desk; fix | grep flaky";
+    only_work_to_resume: "nothing-to-resume", "rm -r $world/bin/claude ~/.claude; git handoff push desk",
+        "cd $desk; PATH=$(git --exec-path) $(command -v git-handoff) resume", "cd $desk; fix | grep b.txt";
     transcript_too_large: "conversation-too-large",
         "dd if=/dev/null of=$(ls ~/.claude/projects/*/$ID.jsonl) bs=1048576 seek=257", "git handoff push desk",
         "fix; arrived";
@@ -249,15 +262,17 @@ fixes! {
 
 #[test]
 fn read_only() {
-    skip_unless!(!rustix::process::geteuid().is_root());
-    check("read-only", "mkdir ~/shut; chmod a-w ~/shut", "git handoff push ~/shut/app --clone", "fix; again");
+    skip_unless!(bound_by_permissions(|| {
+        check("read-only", "mkdir ~/shut; chmod a-w ~/shut", "git handoff push ~/shut/app --clone", "fix; again");
+    }));
 }
 
 #[test]
 fn file_unreadable() {
-    skip_unless!(!rustix::process::geteuid().is_root());
     let set_up = "pair; git handoff push $world/x.bundle; chmod a-r $world/x.bundle";
-    check("unreachable", set_up, "desk git handoff pull $world/x.bundle", "fix; again; arrived");
+    skip_unless!(bound_by_permissions(|| {
+        check("unreachable", set_up, "desk git handoff pull $world/x.bundle", "fix; again; arrived");
+    }));
 }
 
 #[test]

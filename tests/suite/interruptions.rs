@@ -94,7 +94,10 @@ fn a_link_that_goes_silent_after_the_offer_keeps_the_fence() {
 
 #[test]
 fn a_read_only_folder_fails_until_it_is_mended() {
-    skip_unless!(!rustix::process::geteuid().is_root());
+    skip_unless!(crate::support::bound_by_permissions(land_in_a_read_only_folder));
+}
+
+fn land_in_a_read_only_folder() {
     let World { laptop, desk, .. } = World::new();
     laptop.sh("git checkout -qb topic; echo work >dir/d.txt; chmod a-w $desk/dir");
     laptop.handoff("push $desk").fails().mentions("dir");

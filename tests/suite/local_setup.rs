@@ -13,10 +13,10 @@ fn installed() -> Machine {
 }
 
 /// An interactive shell in a tmux server of its own, which ends when this is dropped.
-struct Terminal(Machine);
+pub struct Terminal(Machine);
 
 impl Terminal {
-    fn open(machine: &Machine, shell: &str) -> Self {
+    pub fn open(machine: &Machine, shell: &str) -> Self {
         let terminal = Self(machine.with("SHELL", "/bin/sh"));
         terminal.tmux(&format!("-f /dev/null new-session -d -x 160 -y 50 {}", quote(shell)));
         terminal.shows("'echo $HOME/ready' Enter", &["laptop/ready"]);
@@ -29,12 +29,12 @@ impl Terminal {
 
     /// Types `keys` on a clear screen, and waits for all of `texts` to be on it.
     #[track_caller]
-    fn shows(&self, keys: &str, texts: &[&str]) -> String {
+    pub fn shows(&self, keys: &str, texts: &[&str]) -> String {
         self.types(&format!("C-u C-l {keys}"), texts)
     }
 
     #[track_caller]
-    fn types(&self, keys: &str, texts: &[&str]) -> String {
+    pub fn types(&self, keys: &str, texts: &[&str]) -> String {
         self.tmux(&format!("send-keys {keys}"));
         let mut screen = String::new();
         for _ in 0..300 {

@@ -62,6 +62,7 @@ mod fence;
 mod file;
 mod fixes;
 mod fixes_complete;
+mod fixes_offline;
 mod flushes;
 mod formats;
 mod harness;

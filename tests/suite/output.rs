@@ -66,3 +66,12 @@ fn a_reader_that_leaves_in_mid_patch_ends_it_quietly() {
     let output = desk.try_sh(&format!("seq 100000 >$laptop/long; {{ {SHOW}; echo $? >&2; }} | head -n 30"));
     assert_eq!(output.mentions("diff --git").stderr, "0\n");
 }
+
+#[test]
+fn the_log_has_a_handoffs_answer_after_its_sending() {
+    let World { laptop, .. } = World::new();
+    laptop.sh("echo x >b.txt; git handoff push $desk -m note");
+    let log = laptop.handoff("log").json()["handoffs"].take();
+    assert_eq!([&log[0]["event"], &log[1]["event"], &log[1]["note"]], ["accepted", "sent", "note"]);
+    laptop.handoff("log -n 1").mentions("accepted").never_mentions("sent");
+}

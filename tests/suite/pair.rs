@@ -2,7 +2,10 @@
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
-use crate::support::{Login, Machine, Output, Route, Sshd, World};
+use crate::{
+    local_setup::Terminal,
+    support::{Login, Machine, Output, Route, Sshd, World, find_program},
+};
 
 fn paste(machine: &Machine, code: &str) -> Output {
     machine.with("code", code).try_sh("printf %s \"$code\" | git handoff pair - --json")
@@ -44,6 +47,31 @@ fn a_mistyped_code_is_refused() {
         paste(&desk, wrong).blocked("key-invalid");
         assert!(!desk.key_file().exists());
     }
+}
+
+#[test]
+fn a_terminal_never_shows_the_code_nor_waits_in_silence() {
+    skip_unless!(find_program("tmux").is_some());
+    let World { laptop, desk, .. } = World::new();
+    let code = desk.git("handoff pair");
+    let (start, end) = code.split_at(40);
+    let mistyped = format!("{start}{}", end.chars().rev().collect::<String>());
+    let terminal = Terminal::open(&laptop, "bash");
+    for (keys, replies) in [
+        (format!("{mistyped} Enter"), &["not a key's code", "end=3"][..]),
+        (format!("{start} Enter"), &["Paste the rest"]),
+        (format!("{start} Enter {end} Enter"), &["now has the key", "end=0"]),
+        (format!("{code} Enter"), &["already", "end=0"]),
+    ] {
+        terminal.types("'clear; git handoff pair --yes -; echo end=$?' Enter", &["Paste the code"]);
+        let screen = terminal.types(&keys, replies);
+        assert!(!screen.contains(&start[20..]) && !screen.contains(end), "{screen}");
+        if replies == ["Paste the rest"] {
+            terminal.types("Enter", &["end=3"]);
+        }
+        terminal.types("'clear; stty -a' Enter", &[" echo "]);
+    }
+    assert_eq!(laptop.git("handoff pair"), code);
 }
 
 #[test]

@@ -89,10 +89,10 @@ fn yes_installs_and_carries_on() {
 fn a_terminal_is_asked() {
     skip_unless!(cfg!(target_os = "linux") && find_program("script").is_some());
     let (World { laptop, desk, .. }, _sshd) = bare_desk("sh");
-    let answer = |word| laptop.try_sh(&format!("echo {word} | script -qec 'git handoff push desk' /dev/null"));
-    answer("n").exits(3).mentions("Install git-handoff");
+    let answer = |word| laptop.try_sh(&format!("echo {word} | script -qec 'git handoff push desk:src/app' /dev/null"));
+    answer("n").exits(3).mentions("Install git-handoff").never_mentions("not found");
     assert_eq!(installed(&desk), "");
-    answer("y").exits(0).mentions("Installed");
+    answer("y").exits(0).mentions(&format!(" in desk:{}/.local/bin, from", desk.home.display()));
     assert_holder(&desk, &laptop);
 }
 

@@ -1,14 +1,20 @@
-use std::io::{BufRead, IsTerminal, Read};
+use std::io::{IsTerminal, Read};
 
 use anyhow::Result;
 use serde_json::json;
 
 use crate::{
-    base::{blocker::Blocker, text::shell_word},
-    cli::output::{Outcome, say},
+    base::{blocker::Blocker, interrupt, text::shell_word},
+    cli::{
+        keyboard,
+        output::{Outcome, say},
+    },
     flow::{pair, report::Report, session},
     sidecar::key::{CODE_START, DEFAULT, Key},
 };
+
+/// How many letters and digits a code has.
+const CODE_CHARACTERS: usize = 71;
 
 /// Share the key that seals handoffs on a Git remote or in a file
 ///
@@ -58,18 +64,30 @@ impl Pair {
     }
 }
 
-/// At a terminal it ends as soon as the code is whole, or at an empty line.
 fn read_key(name: &str) -> Result<Key> {
-    let (mut input, mut code) = (std::io::stdin().lock().take(64 << 10), Vec::new());
-    let is_typed = std::io::stdin().is_terminal();
-    if is_typed {
-        say("Paste the code: ");
+    let parse = |code: &str| Key::from_code(name, code, "what was pasted");
+    if !std::io::stdin().is_terminal() {
+        let mut code = Vec::new();
+        std::io::stdin().take(64 << 10).read_to_end(&mut code)?;
+        return parse(&String::from_utf8_lossy(&code));
     }
-    loop {
-        let count = input.read_until(b'\n', &mut code)?;
-        let key = Key::from_code(name, &String::from_utf8_lossy(&code), "what was pasted");
-        if count == 0 || (is_typed && (key.is_ok() || count == 1)) {
-            return key;
+    let (_hidden, mut code) = (keyboard::Hidden::begin()?, String::new());
+    say("Paste the code (it is not shown): ");
+    while let Some(line) = keyboard::read_line().filter(|line| !line.trim().is_empty()) {
+        code += &format!("{line}\n");
+        if !is_short(&code) {
+            break;
         }
+        // A mail or a chat may have broken it into lines.
+        say("That is not a whole code. Paste the rest, or press Enter to stop: ");
     }
+    interrupt::check()?;
+    parse(&code)
+}
+
+/// Whether more text could still make a code of it.
+fn is_short(typed: &str) -> bool {
+    let typed = typed.to_uppercase();
+    let code = &typed[typed.find(CODE_START).unwrap_or(0)..];
+    code.chars().filter(char::is_ascii_alphanumeric).count() < CODE_CHARACTERS
 }

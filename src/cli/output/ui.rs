@@ -1,9 +1,8 @@
 //! The terminal: what is printed where, in which colour, and questions.
 
 use std::{
-    io::{self, BufRead, IsTerminal, Write},
-    sync::{Mutex, mpsc},
-    time::Duration,
+    io::{self, IsTerminal, Write},
+    sync::Mutex,
 };
 
 use anstyle::{AnsiColor, Style};
@@ -11,15 +10,13 @@ use anyhow::Result;
 
 use super::{Outcome, progress, review, say};
 use crate::{
-    base::{interrupt, text::printable, user},
-    cli::{Global, command_line::CommandLine, current_config},
+    base::{text::printable, user},
+    cli::{Global, command_line::CommandLine, current_config, keyboard},
     flow::{Person, Review},
 };
 
 const ERROR: Style = AnsiColor::Red.on_default().bold();
 const HINT: Style = AnsiColor::Yellow.on_default();
-/// How soon a question notices Ctrl-C.
-const GLANCE: Duration = Duration::from_millis(50);
 
 pub struct Ui {
     global: Global,
@@ -94,25 +91,13 @@ impl Ui {
     }
 }
 
-/// `None` at the end of the input, or after Ctrl-C, for whose sake it reads on a thread of its own.
-fn read_answer() -> Option<String> {
-    let (sender, answer) = mpsc::channel();
-    std::thread::spawn(move || sender.send(io::stdin().lock().lines().next().and_then(Result::ok)));
-    while !interrupt::requested() {
-        if let Ok(line) = answer.recv_timeout(GLANCE) {
-            return line;
-        }
-    }
-    None
-}
-
 impl Person for Ui {
     fn confirm(&self, question: &str) -> Option<bool> {
         if !user::is_attended() {
             return None;
         }
         say(&format!("{} [y/N] ", printable(question)));
-        let answer = read_answer().unwrap_or_else(|| {
+        let answer = keyboard::read_line().unwrap_or_else(|| {
             // Nobody pressed Enter.
             say("\n");
             String::new()

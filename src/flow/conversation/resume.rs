@@ -51,6 +51,9 @@ pub fn resume(repo: &Repo, agent: Option<&str>) -> Result<Resumption> {
     sequel::finish(store, handoff.capsule.id, None)?;
     let (agents, came) = (super::agents(&repo.config, &repo.root)?, cargo::conversations(&handoff.capsule)?);
     let agent = agent.map_or_else(|| agents.likeliest(&came), Into::into);
+    if agent.is_empty() {
+        return Err(no_conversation(!text(repo)?.is_empty()).into());
+    }
     let mut own = None;
     for conversation in came.iter().rev().filter(|conversation| conversation.agent == agent) {
         install_late(store, &agents, &handoff, conversation)?;
@@ -61,6 +64,17 @@ pub fn resume(repo: &Repo, agent: Option<&str>) -> Result<Resumption> {
         None => Some(text(repo)?).filter(|text| !text.is_empty()),
     };
     agents.resume(&agent, own, prompt.as_deref())
+}
+
+fn no_conversation(has_text: bool) -> Blocker {
+    let (detail, fix) = match has_text {
+        true => {
+            ("What did come can be printed, for a person or any agent to start from.", "git handoff resume --print")
+        }
+        false => ("The work itself is here, and needs no resuming.", "git status"),
+    };
+    let title = "no conversation came with this lane, and no agent is installed to start one";
+    Blocker::new("nothing-to-resume", title, fix).detail(detail)
 }
 
 /// For an agent that was missing when the lane landed. A local copy with turns of its own stays.

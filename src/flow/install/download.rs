@@ -11,9 +11,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::VERSION;
 use crate::{
-    base::{digest::Digest, interrupt, user},
+    base::{child::wait_or_end, digest::Digest, interrupt, user},
     git::{config::Config, url::without_credentials},
-    route::machine::script::{last_words, wait},
+    route::machine::script::last_words,
 };
 
 const LARGEST_DOWNLOAD: &str = "268435456";
@@ -77,7 +77,7 @@ fn listed_sum<'a>(sums: &'a str, name: &str) -> Option<&'a str> {
 fn output_of(command: &mut Command) -> Result<File> {
     let (mut output, complaints) = (tempfile::tempfile()?, tempfile::tempfile()?);
     let mut child = command.stdout(output.try_clone()?).stderr(complaints.try_clone()?).spawn()?;
-    ensure!(wait(&mut child, None)?.is_some_and(|status| status.success()), "{}", last_words(complaints)?);
+    ensure!(wait_or_end(&mut child, None)?.is_some_and(|status| status.success()), "{}", last_words(complaints)?);
     output.rewind()?;
     Ok(output)
 }

@@ -21,7 +21,7 @@ use crate::{
     git::config::Config,
     route::{
         Destination, Route,
-        machine::{Address, dial::SEARCH_PATH, script::Answer},
+        machine::{Address, Via, dial::SEARCH_PATH, script::Answer},
     },
 };
 
@@ -42,6 +42,15 @@ impl<'a> Host<'a> {
         match &destination.route {
             Route::Machine(address) => address.check_chosen().map(|()| Self { config, destination, address }),
             _ => bail!("{} is no machine: a relay or a file needs no program", destination.name),
+        }
+    }
+
+    /// Names a folder there. The destination's own name may hold the path of a checkout.
+    fn locate(&self, folder: &str) -> String {
+        match &self.address.via {
+            Via::Local => folder.into(),
+            Via::Ssh { login, .. } => format!("{login}:{folder}"),
+            Via::Sandbox(sandbox) => format!("{}:{folder}", sandbox.name),
         }
     }
 
@@ -92,7 +101,9 @@ impl<'a> Host<'a> {
         for (source, attempt) in sources {
             progress::step(&format!("Installing on {name}, from {source}"));
             match attempt()? {
-                Ok(folder) => return Ok(format!("Installed git-handoff {VERSION} in {name}:{folder}, from {source}.")),
+                Ok(folder) => {
+                    return Ok(format!("Installed git-handoff {VERSION} in {}, from {source}.", self.locate(&folder)));
+                }
                 Err(why) => reasons.push(format!("{source}: {why}")),
             }
         }
@@ -162,9 +173,9 @@ impl<'a> Host<'a> {
             self.ask(&format!("dry_run={}\n{}", if dry_run { "yes" } else { "" }, include_str!("remove.sh")))?;
         let mut report = match answer.fact("removed") {
             Some(folder) if dry_run => {
-                Report::unchanged(None, format!("Would remove git-handoff from {name}:{folder}."))
+                Report::unchanged(None, format!("Would remove git-handoff from {}.", self.locate(folder)))
             }
-            Some(folder) => Report::done(None, format!("Removed git-handoff from {name}:{folder}.")),
+            Some(folder) => Report::done(None, format!("Removed git-handoff from {}.", self.locate(folder))),
             None => Report::unchanged(None, format!("{name} has no git-handoff in ~/.local/bin.")),
         };
         report

@@ -4,7 +4,10 @@ use anyhow::Result;
 
 use super::{Host, VERSION};
 use crate::{
-    base::{blocker::Stop, progress},
+    base::{
+        blocker::{Blocker, Stop},
+        progress,
+    },
     flow::{Options, Person},
     git::config::Config,
     route::Destination,
@@ -24,7 +27,10 @@ pub fn offering<T>(
     };
     let stop = Stop::of(&error);
     let question = format!("{stop}. Install git-handoff {VERSION} in ~/.local/bin there?");
-    let is_cure = stop.has_code("program-missing") || stop.has_code("program-version");
+    // Not for a newer stored format, which has the same code, and which this version cannot read there either.
+    let asks_for_setup =
+        |blocker: &Blocker| blocker.code.starts_with("program-") && blocker.fix.starts_with("git handoff setup ");
+    let is_cure = matches!(&stop, Stop::Blocked(blockers) if blockers.iter().any(asks_for_setup));
     if !is_cure || !(options.yes || person.confirm(&question) == Some(true)) {
         return Err(error);
     }

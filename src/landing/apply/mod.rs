@@ -197,7 +197,8 @@ fn apply_parts(top: &Repo, journal: &Journal, held: Option<Vec<(&Site, GitLock)>
                 threads::both(flush_and_compare, || repository::apply_index(repo, part, index, lock));
             indexed.and(surprises)
         };
-        let (moved, placed) = threads::both(|| repository::apply_moves(repo, &part.moves, is_resumed), place_files);
+        let (moved, placed) =
+            threads::both(|| repository::apply_moves(repo, &part.moves, &journal.purpose, is_resumed), place_files);
         surprises.extend(placed?);
         moved?;
         if part.is_fresh {

@@ -13,11 +13,19 @@ use crate::{
         lock::GitLock,
         refs::RefEdit,
     },
-    landing::journal::{Change, Moves, Part},
+    landing::journal::{Change, Moves, Part, Purpose},
     sidecar::operation::{self, Operation},
 };
 
-const REASON: &str = "handoff: landing";
+/// For the reflog.
+fn reason(purpose: &Purpose) -> &'static str {
+    match purpose {
+        Purpose::Land { .. } => "handoff: landing",
+        Purpose::Park => "handoff: park",
+        Purpose::FastForward => "handoff: fast-forward",
+        Purpose::Undo { .. } => "handoff: undo",
+    }
+}
 
 /// `surveyed` is the index on disk, if that is known.
 pub fn apply_index(repo: &Repo, part: &Part, surveyed: Option<&Index>, lock: GitLock) -> Result<()> {
@@ -47,7 +55,7 @@ pub fn apply_index(repo: &Repo, part: &Part, surveyed: Option<&Index>, lock: Git
     new?.publish(repo, lock)
 }
 
-pub fn apply_moves(repo: &Repo, moves: &Moves, is_resumed: bool) -> Result<()> {
+pub fn apply_moves(repo: &Repo, moves: &Moves, purpose: &Purpose, is_resumed: bool) -> Result<()> {
     let (after, head) = (&moves.position.after, repo.head()?);
     let mut refs: Vec<RefEdit> = moves.refs.iter().map(|(name, value)| (name.clone(), value.after)).collect();
     refs.extend(operation_refs(&moves.operation));
@@ -63,7 +71,7 @@ pub fn apply_moves(repo: &Repo, moves: &Moves, is_resumed: bool) -> Result<()> {
         repo.update_refs(&[("HEAD".into(), Some(commit))], &checkout(&commit.to_string()))?;
         moved_head = true;
     }
-    repo.update_refs(&refs, REASON)?;
+    repo.update_refs(&refs, reason(purpose))?;
     if let Some(branch) = after.branch.as_ref().filter(|_| after.detached.is_none() && head.branch != after.branch) {
         repo.attach_head(branch, &checkout(branch))?;
         moved_head = true;

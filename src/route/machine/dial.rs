@@ -5,7 +5,7 @@ use std::{
     os::unix::process::CommandExt,
     process::{Child, Command, Stdio},
     sync::{Arc, Mutex},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
@@ -18,6 +18,7 @@ use super::{
 use crate::{
     base::{
         blocker::{AGAIN, Blocker, PEER},
+        child,
         text::shell_word,
         user,
     },
@@ -69,7 +70,10 @@ impl Address {
     pub fn dial(&self, config: &Config) -> Result<Connection> {
         self.check_chosen()?;
         // Constant, so that nothing a user typed is ever parsed by a shell there, and plain enough for any login shell.
-        let serve = format!("exec sh -c '{SEARCH_PATH}; exec git-handoff serve'");
+        // A missing program is told by the exit code alone, since a terminal shows all that the shell says.
+        let serve = format!(
+            "exec sh -c '{SEARCH_PATH}; command -v git-handoff >/dev/null || exit 127; exec git-handoff serve'"
+        );
         let mut command = self.command(config, if self.sandbox().is_some() { script::RUN_FIRST_LINE } else { &serve });
         if self.via == Via::Local {
             command = Command::new(std::env::current_exe()?);
@@ -118,13 +122,7 @@ impl Address {
 
 impl Connection {
     fn exit_code(&mut self, patience: Duration) -> Option<i32> {
-        let began = Instant::now();
-        loop {
-            match self.child.try_wait() {
-                Ok(None) if began.elapsed() < patience => std::thread::sleep(Duration::from_micros(200)),
-                ended => return ended.ok().flatten().map(|status| status.code().unwrap_or(-1)),
-            }
-        }
+        child::wait(&mut self.child, Some(patience)).ok().flatten().map(|status| status.code().unwrap_or(-1))
     }
 
     /// Puts a fault of the link in the user's terms. Any other error passes through.
@@ -137,7 +135,11 @@ impl Connection {
         std::thread::sleep(Duration::from_millis(10));
         let said =
             self.complaints.lock().map(|said| String::from_utf8_lossy(&said).trim().to_owned()).unwrap_or_default();
-        let detail = if said.is_empty() { fault.to_string() } else { said };
+        let detail = match code {
+            _ if !said.is_empty() => said,
+            Some(127) => "It is not on the PATH there, nor in ~/.local/bin or ~/.cargo/bin.".into(),
+            _ => fault.to_string(),
+        };
         let setup = format!("git handoff setup {PEER}");
         let is_relay = || address.or_relay.is_some() && (code == Some(127) && address.is_bare(config).unwrap_or(false));
         let blocker = match (&fault, code) {

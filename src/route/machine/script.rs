@@ -5,15 +5,15 @@ use std::{
     collections::BTreeMap,
     fs::File,
     io::{self, Read, Seek},
-    process::{Child, ExitStatus, Stdio},
-    time::{Duration, Instant},
+    process::Stdio,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
 
 use super::Address;
-use crate::{base::interrupt, git::config::Config};
+use crate::{base::child::wait_or_end, git::config::Config};
 
 /// A shell reads a pipe byte by byte, so all that follows the line is left for the script.
 pub(super) const RUN_FIRST_LINE: &str = "exec sh -c 'IFS= read -r script && eval \"$script\"'";
@@ -61,7 +61,8 @@ impl Address {
         let mut stdin = child.stdin.take().context("the connection has no pipes")?;
         // The script itself notices input that was cut short.
         std::thread::spawn(move || io::copy(&mut input, &mut stdin));
-        let ending = wait(&mut child, patience)?.map_or("it gave no answer in time".into(), |end| end.to_string());
+        let ending =
+            wait_or_end(&mut child, patience)?.map_or("it gave no answer in time".into(), |end| end.to_string());
         let (printed, complaints) = (last_words(printed)?, last_words(complaints)?);
         let facts = printed.lines().filter_map(|line| {
             let fact = line.strip_prefix(MARK)?;
@@ -69,21 +70,6 @@ impl Address {
             Some((name.into(), value.trim().into()))
         });
         Ok(Answer { facts: facts.collect(), complaints: if complaints.is_empty() { ending } else { complaints } })
-    }
-}
-
-/// `None` if it outlasted `patience`, and was ended.
-pub(crate) fn wait(child: &mut Child, patience: Option<Duration>) -> Result<Option<ExitStatus>> {
-    let began = Instant::now();
-    loop {
-        if let Some(status) = child.try_wait()? {
-            return Ok(Some(status));
-        }
-        if interrupt::requested() || patience.is_some_and(|patience| began.elapsed() > patience) {
-            child.kill().and_then(|()| child.wait())?;
-            return Ok(interrupt::check().map(|()| None)?);
-        }
-        std::thread::sleep(Duration::from_millis(2));
     }
 }
 

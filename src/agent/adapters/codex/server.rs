@@ -15,7 +15,7 @@ use crate::{
         Site, process,
         records::{self, Fields},
     },
-    base::text::printable,
+    base::{child::wait_or_end, text::printable},
 };
 
 pub struct Server {
@@ -75,6 +75,6 @@ impl Drop for Server {
     /// At the end of its input it writes out what it holds, and frees its threads' locks.
     fn drop(&mut self) {
         self.child.stdin.take();
-        let _ = process::wait(&mut self.child, Duration::from_secs(20));
+        let _ = wait_or_end(&mut self.child, Some(Duration::from_secs(20)));
     }
 }
