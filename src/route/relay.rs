@@ -12,7 +12,15 @@ use serde::{Deserialize, Serialize};
 
 use super::file;
 use crate::{
-    base::{bytes::Bytes, clock, digest::Digest, id::Id, progress},
+    base::{
+        blocker::{Blocker, Stop},
+        bytes::Bytes,
+        clock,
+        digest::Digest,
+        id::Id,
+        progress,
+        text::shell_word,
+    },
     custody::slot::Slot,
     git::{
         Oid, Repo,
@@ -207,8 +215,25 @@ impl<'r> Relay<'r> {
             );
             Ok(record)
         };
-        let record = read().with_context(|| format!("cannot read {}{reference}", self.prefix)).map_err(invalid)?;
+        let record = read().with_context(|| format!("cannot read {}{reference}", self.prefix));
+        let record = record.map_err(|error| self.damaged(error, reference, commit))?;
         Ok(Some(Entry { reference: reference.into(), commit, key: key.clone(), record }))
+    }
+
+    /// No push overwrites a ref that it cannot read, so the ref has to go. That lifts no fence.
+    fn damaged(&self, error: anyhow::Error, reference: &str, commit: Oid) -> anyhow::Error {
+        let (cause, error) = (format!("{error:#}"), invalid(error));
+        if !Stop::of(&error).has_code("handoff-invalid") {
+            return error;
+        }
+        let name = shell_word(format!("{}{reference}", self.prefix));
+        let relay = shell_word(self.address.remote.clone().unwrap_or_else(|| self.address.text()));
+        let fix = format!("git push --force-with-lease={name}:{commit} {relay} :{name}");
+        let advice =
+            "Delete it. If a handoff waited in it, its sender still has the work: release and push again there.";
+        Blocker::new("handoff-invalid", "a ref on the relay is damaged", fix)
+            .detail(format!("{cause}\n{advice}"))
+            .into()
     }
 
     pub fn open_payload(&self, entry: &Entry) -> Result<impl Read + use<'r>> {

@@ -15,6 +15,7 @@ session() {
     echo "{\"pid\":$PPID,\"sessionId\":\"$ID\",\"status\":\"$2\"}" >$world/$1/.claude/sessions/1.json
 }
 arrived() { desk grep edit b.txt; }
+damage_relay() { git -C $origin update-ref $(git -C $origin for-each-ref --format='%(refname)' refs/handoff) main; }
 # fill <text>: run the fix, with that in its <gap>.
 fill() { eval "${FIX%%<*}$1${FIX##*>}"; }
 # on_desk <program> <script>: a login there finds it before any other.
@@ -197,6 +198,8 @@ fixes! {
     key_invalid: "key-invalid", "", "echo scribble | git handoff pair -", "desk git handoff pair | fix; git handoff pair";
     relay_refused: "relay-refused", "program $origin/hooks/update 'case $1 in refs/heads/*) ;; *) exit 1;; esac'",
         "git handoff push origin", "fix; again";
+    relay_ref_damaged: "handoff-invalid", "pair; git handoff push origin; damage_relay", "desk git handoff pull origin",
+        r#"desk "$FIX"; fails git commit -qam fenced; git handoff release --force; git handoff push origin; again; arrived"#;
     relay_occupied: "relay-occupied", "pair; git handoff push origin", "desk git handoff push origin",
         r#"desk "$FIX"; arrived; again"#;
     several_lanes: "lane-ambiguous",
@@ -215,6 +218,8 @@ fixes! {
         "cd ~; fails fix; rm $world/desk/.local/bin/git; fix";
     check_failed: "check-failed", "git handoff setup; git handoff push desk; cp .git/handoff/state.json ~
         echo scribble >.git/handoff/state.json", "git handoff doctor", "fails fix; cp ~/state.json .git/handoff; fix";
+    relay_ref_unreadable: "route-problem", "git handoff setup; git handoff push origin; git handoff abort; damage_relay",
+        "git handoff doctor origin", r#"fails fix; eval "$(git handoff pull origin 2>&1 | sed -n 's/^hint: //p')"; fix"#;
     stopped_instance: "route-problem",
         r#"git handoff setup; git config handoff.sandbox.box.connect 'test -e ~/stopped && exit 255; ssh desk "$CMD"'
         git handoff push box; touch ~/stopped"#, "git handoff doctor box", "fails fix; rm ~/stopped; fix";
