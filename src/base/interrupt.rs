@@ -1,21 +1,35 @@
-//! Ctrl-C becomes an error at the next safe point, so that the usual clean-up runs. A second one ends the program.
+//! Ctrl-C becomes an error at the next safe point, so that the usual clean-up runs. A later one ends the program.
 
 use std::{
     io,
-    sync::{
-        Arc, LazyLock,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::atomic::{AtomicBool, AtomicU64, Ordering},
+    time::Instant,
 };
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::{
+    consts::{SIGHUP, SIGINT, SIGTERM},
+    low_level,
+};
 
-static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+/// Git passes on the signals that it gets, so one Ctrl-C arrives twice: from the terminal, and from Git.
+const ECHO_MILLISECONDS: u64 = 1000;
+
+static REQUESTED: AtomicBool = AtomicBool::new(false);
+/// When the first signal came, in milliseconds since [`install`].
+static FIRST_SIGNAL: AtomicU64 = AtomicU64::new(u64::MAX);
 
 pub fn install() -> io::Result<()> {
+    let began = Instant::now();
     for signal in [SIGINT, SIGTERM, SIGHUP] {
-        signal_hook::flag::register_conditional_shutdown(signal, 128 + signal, REQUESTED.clone())?;
-        signal_hook::flag::register(signal, REQUESTED.clone())?;
+        let handle = move || {
+            let now = began.elapsed().as_millis() as u64;
+            if now.saturating_sub(FIRST_SIGNAL.fetch_min(now, Ordering::Relaxed)) > ECHO_MILLISECONDS {
+                low_level::exit(128 + signal);
+            }
+            request();
+        };
+        // SAFETY: it uses only the clock, atomics and `_exit`, which a signal handler may.
+        unsafe { low_level::register(signal, handle) }?;
     }
     Ok(())
 }

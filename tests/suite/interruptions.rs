@@ -41,6 +41,16 @@ fn a_second_command_is_told_that_the_first_is_busy() {
 }
 
 #[test]
+fn a_signal_that_git_passes_on_is_no_second_ctrl_c() {
+    let World { laptop, .. } = World::new();
+    let push = laptop.handoff_paused_at("main", 2, "push $desk").expect("a fail point");
+    // Two kinds, since a process that stands still gets only one of each.
+    push.signal(Signal::INT);
+    push.signal(Signal::TERM);
+    push.resume().outcome_in(&["failed", "unknown", "done"]);
+}
+
+#[test]
 fn a_file_that_changes_during_capture_arrives_in_one_version_and_is_not_lost() {
     at_each_point("main", "", |World { laptop, desk, .. }, push| {
         laptop.sh("echo 'changed meanwhile' >b.txt");
