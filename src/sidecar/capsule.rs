@@ -8,7 +8,12 @@ use super::{
     limits::{BRIEF_CHARACTERS, NOTE_CHARACTERS},
 };
 use crate::{
-    base::{blocker::Blocker, bytes::Bytes, digest::Digest, id::Id},
+    base::{
+        blocker::{AGAIN, Blocker},
+        bytes::Bytes,
+        digest::Digest,
+        id::Id,
+    },
     git::{Oid, object::HashKind, refs::is_valid_branch},
 };
 
@@ -129,7 +134,8 @@ pub fn check_format(json: &[u8], known: u32, what: &str) -> Result<()> {
         return Ok(());
     }
     let title = format!("{what} has format {found}, and this git-handoff reads format {known}");
-    Err(Blocker::new("program-version", title, "cargo install git-handoff").into())
+    let advice = "Another version wrote it. Install that version on the machine that has to read it first.";
+    Err(Blocker::new("program-version", title, AGAIN).detail(advice).into())
 }
 
 impl Capsule {

@@ -82,6 +82,10 @@ fixes! {
         git config --global handoff.releaseUrl file://$world/nowhere
         on_desk uname 'test $1 = -m && echo riscv64 || echo Linux'; on_desk cargo 'exit 101'; on_desk git-handoff 'exit 2'"#,
         "git handoff setup desk", "fill file://$HOME/release; git handoff push desk; arrived";
+    newer_format: "program-version",
+        r#"git handoff push origin; git handoff abort; cp .git/handoff/state.json ~
+        sed 's/"format":[0-9]*/"format":999/' ~/state.json >.git/handoff/state.json"#, "git handoff push desk --yes",
+        "fails fix; test ! -e $world/desk/.local/bin; cp ~/state.json .git/handoff; fix; arrived";
     git_missing: "git-missing",
         r#"git config handoff.sandbox.box.connect 'ssh desk "$CMD"'; on_desk git 'exit 127'"#, "git handoff push box",
         "fails fix; rm $world/desk/.local/bin/git; fix; arrived";
