@@ -45,7 +45,9 @@ fn paths_of(snapshot: &Snapshot) -> impl Iterator<Item = Bytes> {
 
 fn how_to_publish(top: &Repo, snapshot: &Snapshot) -> String {
     let upstream = snapshot.upstream.as_ref();
-    let remote = upstream.map(|upstream| upstream.remote.clone()).or_else(|| top.origin()).unwrap_or("origin".into());
+    let Some(remote) = upstream.map(|upstream| upstream.remote.clone()).or_else(|| top.origin()) else {
+        return "git remote add origin <url> && git push -u origin HEAD".into();
+    };
     let refspec = match (&snapshot.position.branch, upstream) {
         (Some(branch), Some(upstream)) if upstream.merge != branch_ref(branch) => format!("HEAD:{}", upstream.merge),
         _ => "HEAD".into(),

@@ -3,6 +3,7 @@
 use std::{
     io::Read,
     os::unix::process::CommandExt,
+    path::Path,
     process::Output,
     sync::mpsc,
     time::{Duration, Instant},
@@ -148,7 +149,7 @@ impl Repo {
     }
 
     /// `git clone`, which never asks for a password.
-    pub fn clone_from(url: &str, root: &std::path::Path, patience: Duration) -> Result<Self> {
+    pub fn clone_from(url: &str, root: &Path, patience: Duration) -> Result<Self> {
         let output =
             watch(Git::new().args(["clone", "--progress", "--no-recurse-submodules", "--", url]).arg(root), patience)?;
         complete(output)?;

@@ -26,6 +26,7 @@ use crate::{
         Oid, Repo,
         history::Excluded,
         pack::PackWriter,
+        refs,
         ssh::SharedLogin,
         transport::{Pushed, Remote},
         tree::Trees,
@@ -34,7 +35,7 @@ use crate::{
     sidecar::{
         FORMAT,
         capsule::{Capsule, check_format},
-        invalid,
+        invalid, key,
         key::Key,
         limits::CAPSULE_BYTES,
         payload::Payload,
@@ -105,7 +106,7 @@ impl<'r> Relay<'r> {
         let prefix =
             moved.map_or("refs/handoff".into(), |prefix| prefix.trim().trim_end_matches(['/', '*']).to_owned()) + "/";
         ensure!(
-            crate::git::refs::is_valid_ref(&format!("{prefix}x")),
+            refs::is_valid_ref(&format!("{prefix}x")),
             "handoffRefs must be like refs/heads/handoff/, not {prefix}"
         );
         let mirror =
@@ -264,7 +265,7 @@ impl<'r> Relay<'r> {
             nonce: Id::random(),
             time: clock::now(),
             slot,
-            is_shared: key.name != crate::sidecar::key::DEFAULT,
+            is_shared: key.name != key::DEFAULT,
             capsule: None,
         };
         let mut parents: &[Oid] = &[];

@@ -1,6 +1,9 @@
 //! Sets a site's index, refs, HEAD, operation, configuration and stashes to what the journal says.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use anyhow::Result;
 
@@ -108,7 +111,7 @@ fn operation_refs(change: &Change<Operation>) -> Vec<RefEdit> {
 }
 
 /// Returns what has to be flushed.
-fn write_operation(repo: &Repo, change: &Change<Operation>) -> Result<Vec<std::path::PathBuf>> {
+fn write_operation(repo: &Repo, change: &Change<Operation>) -> Result<Vec<PathBuf>> {
     if change.before.files == change.after.files {
         return Ok(Vec::new());
     }
@@ -116,7 +119,7 @@ fn write_operation(repo: &Repo, change: &Change<Operation>) -> Result<Vec<std::p
     for name in operation::FOLDERS.into_iter().chain(operation::FILES).chain(["MERGE_RR"]) {
         durable::remove(&repo.git_dir.join(name))?;
     }
-    let mut written = std::collections::BTreeSet::from([repo.git_dir.clone()]);
+    let mut written = BTreeSet::from([repo.git_dir.clone()]);
     for (name, text) in &change.after.files {
         let path = repo.git_dir.join(name);
         std::fs::create_dir_all(durable::folder_of(&path))?;

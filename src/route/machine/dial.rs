@@ -18,7 +18,7 @@ use super::{
 use crate::{
     base::{
         blocker::{AGAIN, Blocker, PEER},
-        child,
+        child, interrupt, progress,
         text::shell_word,
         user,
     },
@@ -92,7 +92,7 @@ impl Address {
             while let Ok(count @ 1..) = stderr.read(&mut buffer) {
                 // At a terminal ssh may be asking for a key to be touched, or a link to be opened.
                 if user::is_attended() {
-                    crate::base::progress::notice(&String::from_utf8_lossy(&buffer[..count]));
+                    progress::notice(&String::from_utf8_lossy(&buffer[..count]));
                 } else if let Some(mut all) = heard.lock().ok().filter(|all| all.len() < 8192) {
                     all.extend(&buffer[..count]);
                 }
@@ -127,7 +127,7 @@ impl Connection {
 
     /// Puts a fault of the link in the user's terms. Any other error passes through.
     pub fn explain(&mut self, error: anyhow::Error, name: &str, address: &Address, config: &Config) -> anyhow::Error {
-        let Some(fault) = self.link.fault.clone().filter(|_| !crate::base::interrupt::requested()) else {
+        let Some(fault) = self.link.fault.clone().filter(|_| !interrupt::requested()) else {
             return error;
         };
         let code = self.exit_code(Duration::from_secs(u64::from(fault == Fault::Closed)));
