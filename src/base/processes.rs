@@ -51,7 +51,8 @@ mod system {
     use super::Process;
 
     pub fn at_or_under(top: &Path) -> Vec<Process> {
-        let (mut system, facts) = (System::new(), ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always));
+        let Ok(mut system) = System::new() else { return Vec::new() };
+        let facts = ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always);
         system.refresh_processes_specifics(ProcessesToUpdate::All, true, facts.with_cmd(UpdateKind::Always));
         let describe = |found: &sysinfo::Process| {
             let folder = found.cwd().filter(|folder| folder.starts_with(top))?.into();
@@ -62,7 +63,7 @@ mod system {
     }
 
     pub fn parent(id: u32) -> Option<u32> {
-        let (mut system, id) = (System::new(), Pid::from_u32(id));
+        let (mut system, id) = (System::new().ok()?, Pid::from_u32(id));
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), true, ProcessRefreshKind::nothing());
         system.process(id)?.parent().map(Pid::as_u32)
     }

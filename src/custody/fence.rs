@@ -40,7 +40,8 @@ pub fn raise(top: &Repo, state: &State) -> Result<Fences> {
         // An arriving lane's branch may not have its key yet.
         let key = Some(*id).filter(|_| lane.tenure.arrival.is_none());
         let mut lines = vec![line(lane, key, lane.branch.as_deref(), &lane.worktree, lane.pinned, "strict")];
-        let worktree = top.worktree(&lane.worktree)?;
+        let is_special = !lane.submodules.is_empty() || redirect::may_differ_by_worktree(top);
+        let worktree = if is_special { top.worktree(&lane.worktree)? } else { None };
         for site in &lane.submodules {
             let Some(repo) = worktree.as_ref().map(|worktree| worktree.submodule(&site.path)).transpose()?.flatten()
             else {
@@ -56,7 +57,11 @@ pub fn raise(top: &Repo, state: &State) -> Result<Fences> {
             sites.push(repo);
         }
         wanted.entry(top.common_dir.clone()).or_default().extend(lines);
-        sites.push(worktree.map_or_else(|| top.reopen(), Ok)?);
+        if let Some(worktree) = worktree {
+            sites.push(worktree);
+        } else if !sites.iter().any(|site| site.git_dir == top.git_dir) {
+            sites.push(top.reopen()?);
+        }
     }
     // A fenced branch may be checked out later in a worktree whose own settings would override ours.
     if !sites.is_empty() && top.config.flag("extensions.worktreeConfig") == Some(true) {
@@ -64,6 +69,7 @@ pub fn raise(top: &Repo, state: &State) -> Result<Fences> {
     }
     // The top's file lists the submodules that have to be lifted later, so it is written first.
     sites.sort_by_key(|repo| repo.common_dir != top.common_dir);
+
     for repo in &sites {
         let standing = read(&repo.common_dir)?;
         let is_guarded = |line: &String| standing.lines.iter().any(|old| subject(old) == subject(line));

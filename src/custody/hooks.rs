@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
 
-use super::redirect::{hooks_path_setting, is_ours};
+use super::redirect::{UNMOVED, hooks_path_setting, is_ours};
 use crate::{
     base::{durable, user},
     git::Repo,
@@ -53,7 +53,7 @@ pub fn install(repo: &Repo) -> Result<()> {
         std::io::Result::Ok(())
     };
     put(folder.join("fence.sh"), SCRIPT.as_bytes(), 0o666)?;
-    put(folder.join("unmoved.config"), &hooks_path_setting(&hooks), 0o666)?;
+    put(folder.join(UNMOVED), &hooks_path_setting(&hooks), 0o666)?;
     for name in GUARDS.into_iter().chain(OTHERS.split(' ')).chain(BY_PRESENCE) {
         let ours = hooks.join(name);
         let is_lfs = custom.is_none() && OF_LFS.contains(&name);

@@ -14,6 +14,9 @@ use crate::{
     },
 };
 
+/// Has the absolute path of our hooks.
+pub(super) const UNMOVED: &str = "unmoved.config";
+
 pub fn is_ours(hooks: &Path) -> bool {
     hooks.ends_with("handoff/hooks")
 }
@@ -39,9 +42,17 @@ pub fn settings(repo: &Repo) -> Vec<u8> {
         Bytes::from(repo.common_dir.as_path()).iter().flat_map(escape).collect::<Vec<_>>().replace("\n", "?");
     for ending in ["", "/worktrees/*"] {
         let condition = quoted(&[b"gitdir:", &place[..], ending.as_bytes()].concat());
-        settings.extend([b"[includeIf ", &condition[..], b"]\n\tpath = unmoved.config\n"].concat());
+        settings.extend([b"[includeIf ", &condition[..], b"]\n\tpath = ", UNMOVED.as_bytes(), b"\n"].concat());
     }
     settings
+}
+
+/// Whether one worktree could have another `core.hooksPath` than the next.
+pub fn may_differ_by_worktree(repo: &Repo) -> bool {
+    let is_users =
+        |condition: &String| repo.config.all(&format!("includeIf.{condition}.path")).iter().any(|path| path != UNMOVED);
+    repo.config.flag("extensions.worktreeConfig") == Some(true)
+        || repo.config.subsections("includeIf").iter().any(is_users)
 }
 
 /// Has Git include the fence last, and checks that it does.

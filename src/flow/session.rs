@@ -57,6 +57,7 @@ impl Drop for Session<'_> {
     fn drop(&mut self) {
         // What is left now is swept by the next command. Only the saved state may say what is no longer needed.
         let _ = self.store.reload().and_then(|()| sweep::sweep(&mut self.store));
+        let _ = self.store.repo.merge_handoff_packs();
     }
 }
 

@@ -123,7 +123,14 @@ impl Repo {
 
     /// `git fetch <remote> [<refspec>...]`.
     pub fn fetch(&self, remote: &str, refspecs: &[String]) -> Result<()> {
-        self.complete(self.git().args(FETCH).args(["--no-prune", "--end-of-options", remote]).args(refspecs))
+        // One pack takes one flush, and loose objects take one each.
+        self.complete(
+            self.git()
+                .config("fetch.unpackLimit=1")
+                .args(FETCH)
+                .args(["--no-prune", "--end-of-options", remote])
+                .args(refspecs),
+        )
     }
 
     /// The tip of the ref `name` as `remote` has it now. Its tracking branch moves too, as with any fetch.

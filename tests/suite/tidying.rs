@@ -195,3 +195,25 @@ fn old_landings_keep_as_files_only_what_git_lacks() {
     laptop.sh("grep -rq precious .git/handoff/landings");
     laptop.sh("git for-each-ref --format='%(refname):files/notes' refs/handoff/snapshots | git cat-file --batch | grep -x out0");
 }
+
+#[test]
+fn the_packs_of_many_handoffs_are_merged_and_no_object_goes() {
+    let crate::support::World { laptop, desk, .. } = crate::support::World::new();
+    let objects = || laptop.git("cat-file --batch-all-objects --batch-check");
+    let trips = |count| {
+        laptop.sh(&format!(
+            "for n in $(seq {count}); do
+                echo here >>b.txt; git handoff push $desk; echo there >>$desk/b.txt; git handoff pull
+            done"
+        ))
+    };
+    trips(10);
+    let before = objects();
+    trips(3);
+    let after = objects();
+    assert!(before.lines().all(|object| after.contains(object)));
+    assert!(laptop.sh("ls .git/objects/pack/*.pack").lines().count() < 10);
+    laptop.git("fsck");
+    laptop.handoff("undo").done();
+    assert_eq!(laptop.read("b.txt").lines().count() + 1, desk.read("b.txt").lines().count());
+}

@@ -29,6 +29,8 @@ use crate::base::{bytes::Bytes, durable, fail_point, interrupt, progress, thread
 /// Large enough that a thread to hash it is worth starting.
 const BLOCK: usize = 2 << 20;
 const HEADER_LENGTH: u64 = 12;
+/// Of each commit that we make. It asks forges to start no CI.
+pub(super) const MESSAGE: &str = "git-handoff [skip ci]\n";
 
 type Observer<'a> = &'a mut (dyn Write + Send);
 
@@ -155,11 +157,11 @@ impl PackWriter {
         self.add_whole(Kind::Tree, &bytes)
     }
 
-    /// Adds a commit that names no person, and asks forges to start no CI.
+    /// Adds a commit that names no person.
     pub fn add_commit(&mut self, tree: Oid, parents: &[Oid], time: u64) -> Result<Oid> {
         let parents: String = parents.iter().map(|parent| format!("parent {parent}\n")).collect();
         let who = format!("git-handoff <git-handoff@localhost> {time} +0000");
-        let text = format!("tree {tree}\n{parents}author {who}\ncommitter {who}\n\ngit-handoff [skip ci]\n");
+        let text = format!("tree {tree}\n{parents}author {who}\ncommitter {who}\n\n{MESSAGE}");
         self.add_whole(Kind::Commit, text.as_bytes())
     }
 
