@@ -64,7 +64,8 @@ impl Repo {
         if durable::list(&self.common_dir.join("objects/pack"))?.len() < 2 * MANY {
             return Ok(());
         }
-        let mut packs = self.plain_packs(LARGEST_MERGED)?;
+        // The user is waiting, so a pack that would take long is left to `gc`.
+        let mut packs = self.plain_packs(1 << 20)?;
         packs.retain(|(_, index)| {
             let last = index.iter().max_by_key(|entry| entry.pack_offset).map(|entry| Oid(entry.oid));
             let commit = last.filter(|id| self.has_commit(*id)).and_then(|id| self.read(id, Kind::Commit).ok());
