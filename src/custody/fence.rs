@@ -77,6 +77,10 @@ pub fn raise(top: &Repo, state: &State) -> Result<Fences> {
         if standing.settings != settings || !wanted[&repo.common_dir].iter().all(is_guarded) || !hooks::are_intact(repo)
         {
             hooks::install(repo)?;
+            // A landing's fence is down again within moments.
+            if state.landing.is_none() {
+                hooks::foresee_settings(&repo.reopen()?)?;
+            }
             write(&repo.common_dir, &settings, wanted[&repo.common_dir].union(&standing.lines))?;
         }
         redirect::put_in_effect(repo)?;

@@ -37,7 +37,9 @@ handoff_take_settings() {
 	done
 	return 1
 }
+[ -f "$handoff_settings" ] || handoff_settings=$handoff_dir/hook-settings/foreseen
 if ! { [ -f "$handoff_settings" ] && handoff_take_settings <"$handoff_settings" && handoff_are_fresh; }; then
+	handoff_settings=$handoff_dir/hook-settings/of-$handoff_worktree
 	handoff_answer=$(git config --path --get-regexp '^(core\.hookspath|branch\..*\.handofflane|includeif\.onbranch:.*)$')
 	handoff_take_settings <<-END
 		$handoff_answer

@@ -9,7 +9,10 @@ use std::{
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
 
-use super::redirect::{UNMOVED, hooks_path_setting, is_ours};
+use super::{
+    redirect::{UNMOVED, hooks_path_setting, is_ours, may_differ_by_worktree},
+    state::lane_key,
+};
 use crate::{
     base::{durable, user},
     git::Repo,
@@ -83,6 +86,18 @@ pub fn install(repo: &Repo) -> Result<()> {
     let answers = folder.join("hook-settings");
     durable::create_folders(&answers)?;
     durable::list(&answers)?.iter().try_for_each(|answer| durable::remove(answer))
+}
+
+/// Gives the hooks the answer that Git would, where it is plain and the same in every worktree. Only after [`install`].
+pub fn foresee_settings(repo: &Repo) -> Result<()> {
+    let has_usual_hooks = repo.config.all("core.hooksPath").iter().all(|path| is_ours(Path::new(path)));
+    if !has_usual_hooks || may_differ_by_worktree(repo) {
+        return Ok(());
+    }
+    let line =
+        |branch: String| Some(format!("branch.{branch}.handofflane {}\n", repo.config.text(&lane_key(&branch))?));
+    let answer: String = repo.config.subsections("branch").into_iter().filter_map(line).collect();
+    Ok(fs::write(repo.handoff_dir().join("hook-settings/foreseen"), answer + "end\n")?)
 }
 
 fn users_hooks(repo: &Repo) -> PathBuf {

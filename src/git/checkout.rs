@@ -138,7 +138,7 @@ impl Repo {
         std::fs::create_dir_all(folder)?;
         let entries: BTreeMap<&Bytes, &Item> = attribute_files.iter().chain(items).collect();
         let index_file = folder.with_extension("index");
-        std::fs::write(&index_file, index::encode(self, &index::state_of(self, entries))?)?;
+        index::encode_to(self, &index::state_of(self, entries), &mut std::fs::File::create(&index_file)?)?;
         let mut git = self.git().config("core.sparseCheckout=false").config("core.fsmonitor=false");
         if from == AttributesFrom::GivenFilesAlone {
             // Git prefers a worktree's attribute files to the index's, so it gets a worktree that has none.

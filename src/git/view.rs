@@ -22,7 +22,7 @@ impl Repo {
     /// The tree of `commit` with these paths replaced or removed.
     pub fn tree_with(&self, commit: Option<Oid>, changes: &BTreeMap<Bytes, Option<Item>>) -> Result<Oid> {
         let scratch = durable::temporary(&self.git_dir, 0o600)?;
-        std::fs::write(&scratch, index::encode(self, &index::state_of(self, []))?)?;
+        index::encode_to(self, &index::state_of(self, []), &mut std::fs::File::create(&scratch)?)?;
         let git = || -> Git {
             let git = self.git().config("core.sparseCheckout=false").config("core.splitIndex=false");
             git.config("core.fsmonitor=false").env("GIT_INDEX_FILE", scratch.path())

@@ -15,7 +15,7 @@ use gix::index::{
     entry::{Flags, Mode as EntryMode, Stage, Stat, stat},
 };
 pub use write::IndexEdit;
-pub(super) use write::{encode, state_of};
+pub(super) use write::{encode_to, state_of};
 
 use super::{Item, Mode, Oid, Repo, lock::GitLock, tree::Trees};
 use crate::base::bytes::Bytes;

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::Metadata,
-    io::Write,
+    io::{self, BufWriter, Write},
     path::PathBuf,
 };
 
@@ -11,11 +11,12 @@ use anyhow::{Context, Result};
 use gix::index::{
     State,
     entry::{self, Flags, Stage, Stat},
+    write,
 };
 
 use super::{Hiding, Index, Staging, stat};
 use crate::{
-    base::{bytes::Bytes, durable, threads},
+    base::{bytes::Bytes, durable, write_behind::WriteBehind},
     git::{Item, Oid, Repo, lock::GitLock, object::Hasher, tree::Trees},
 };
 
@@ -66,18 +67,8 @@ impl Index {
             entry.flags.set(Flags::SKIP_WORKTREE | Flags::EXTENDED, edit.hiding.skip_worktree);
         }
         let file = durable::temporary(&repo.git_dir, 0o666)?;
-        let body = body(&new)?;
-        let write = |mut file: &std::fs::File| {
-            // A large index goes to the disk while it is hashed.
-            let sum = std::thread::scope(|scope| {
-                let hashing = (body.len() > 1 << 20).then(|| scope.spawn(|| checksum(repo, &body)));
-                file.write_all(&body)?;
-                let Some(hashing) = hashing else { return Ok(checksum(repo, &body)) };
-                durable::flush_content(file).map(|()| threads::joined(hashing))
-            })?;
-            file.write_all(sum.0.as_bytes())
-        };
-        write(file.as_file()).context("cannot write the index")?;
+        let mut out = WriteBehind::new(file.as_file().try_clone()?);
+        encode_to(repo, &new, &mut out).and_then(|()| Ok(out.finish()?)).context("cannot write the index")?;
         Ok(NewIndex { file, path: self.path.clone(), was_version_4: self.state.version() == gix::index::Version::V4 })
     }
 }
@@ -108,22 +99,23 @@ pub(in crate::git) fn state_of<'a>(repo: &Repo, entries: impl IntoIterator<Item 
     state
 }
 
-pub(in crate::git) fn encode(repo: &Repo, state: &State) -> Result<Vec<u8>> {
-    let body = body(state)?;
-    Ok([&body, checksum(repo, &body).0.as_bytes()].concat())
-}
+pub(in crate::git) fn encode_to(repo: &Repo, state: &State, out: &mut dyn Write) -> Result<()> {
+    struct Summing<'a>(Hasher, &'a mut dyn Write);
+    impl Write for Summing<'_> {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.1.write(bytes).inspect(|count| self.0.update(&bytes[..*count]))
+        }
 
-fn body(state: &State) -> Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(state.entries().len() * 80 + state.path_backing().len());
-    let extensions = gix::index::write::Extensions::AllUnconditionally;
-    state.write_to(&mut bytes, gix::index::write::Options { extensions, skip_hash: true })?;
-    Ok(bytes)
-}
-
-fn checksum(repo: &Repo, body: &[u8]) -> Oid {
-    let mut hasher = Hasher::new(repo.hash_kind());
-    hasher.update(body);
-    hasher.finish()
+        fn flush(&mut self) -> io::Result<()> {
+            self.1.flush()
+        }
+    }
+    // gix's own checksum detects collisions, and takes several times as long.
+    let options = write::Options { extensions: write::Extensions::AllUnconditionally, skip_hash: true };
+    let mut body = BufWriter::with_capacity(256 << 10, Summing(Hasher::new(repo.hash_kind()), out));
+    state.write_to(&mut body, options)?;
+    let Summing(sum, out) = body.into_inner().map_err(io::IntoInnerError::into_error)?;
+    Ok(out.write_all(sum.finish().0.as_bytes())?)
 }
 
 fn push(state: &mut State, path: &Bytes, item: Item, flags: Flags) {
