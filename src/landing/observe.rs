@@ -72,6 +72,7 @@ pub fn observe_paths(
         head,
         worktree: Worktree::new(repo),
         submodules: survey.index.submodules(),
+        git_folders: repo.own_folders_in_worktree(),
         vacated,
     };
     let (mut rows, mut details) = (Vec::<Row>::with_capacity(paths.len()), Vec::with_capacity(paths.len()));
@@ -101,6 +102,7 @@ struct Observer<'a> {
     head: Option<Oid>,
     worktree: Worktree<'a>,
     submodules: BTreeMap<Bytes, Item>,
+    git_folders: Vec<Bytes>,
     vacated: &'a BTreeSet<PathBuf>,
 }
 
@@ -145,6 +147,9 @@ impl Observer<'_> {
             listed_as_deleted: false,
             index,
         };
+        // Files of the Git folder that were added by mistake change only in the index.
+        let is_in_git_folder = self.git_folders.iter().any(|folder| path.as_path().starts_with(folder.as_path()));
+        row.leave_file |= is_in_git_folder && (row.incoming.file.is_none() || row.head.is_some());
         let stat = self.stat(path)?;
         let is_repository = || !is_staying_submodule && self.worktree.full(path).join(".git").exists();
         let stat = stat.filter(|found| !found.is_dir() || is_repository());

@@ -87,3 +87,37 @@ fn a_place_that_refused_is_not_remembered() {
     laptop.handoff("push $spare").blocked("lane-diverged");
     laptop.handoff("push").done().mentions("desk");
 }
+
+#[test]
+fn another_repositorys_git_folder_stays_and_is_named() {
+    let World { laptop, desk, .. } = World::new();
+    laptop.sh(
+        "git clone -q --bare . backup.git; git clone -q --separate-git-dir $laptop/store . ../else; echo x >dir/HEAD",
+    );
+    let report = laptop.handoff("push $desk").done().json();
+    assert_eq!(report["left_behind"], serde_json::json!(["backup.git", "store"]));
+    assert!(desk.has("dir/HEAD") && !desk.has("store"));
+    laptop.handoff("park").done();
+    laptop.sh("git -C ../else fsck; git -C backup.git fsck");
+}
+
+#[test]
+fn a_git_folder_that_was_staged_by_mistake_is_parked_only_in_the_index() {
+    let laptop = World::new().laptop;
+    laptop.sh(&format!("{MOVE_GIT_FOLDER}; git add meta/HEAD meta/config"));
+    laptop.handoff("push $desk").done();
+    laptop.handoff("park").done();
+    assert_eq!(laptop.git("ls-files meta"), "");
+    laptop.git("fsck");
+}
+
+#[test]
+fn the_removal_of_a_committed_git_folder_comes_home_and_spares_it() {
+    let World { laptop, desk, .. } = World::new();
+    laptop.sh(&format!("{MOVE_GIT_FOLDER}; git add meta/HEAD meta/config; git commit -qm oops"));
+    laptop.handoff("push $desk").done();
+    desk.sh("git rm -rqf meta; git commit -qm mend");
+    laptop.handoff("pull $desk").done();
+    assert_eq!(laptop.git("log -1 --format=%s"), "mend");
+    laptop.git("fsck");
+}

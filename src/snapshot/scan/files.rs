@@ -83,7 +83,16 @@ impl Scanner<'_> {
         let listed: BTreeSet<&Bytes> = status.untracked.iter().collect();
         let candidates: BTreeSet<&Bytes> =
             came_with_lane.map(|entry| &entry.path).chain(included).chain(&status.untracked).collect();
-        let git_folders = repo.own_folders_in_worktree();
+        let mut git_folders = repo.own_folders_in_worktree();
+        // Git lists the files of a bare repository, or of another worktree's Git folder, like any others.
+        for head in status.untracked.iter().filter(|path| path.file_name() == b"HEAD") {
+            let Some(folder) = head.folders().next_back().map(Bytes::from) else { continue };
+            let is_repository = ["objects", "refs"].iter().all(|name| worktree.full(&folder).join(name).is_dir());
+            if is_repository && !git_folders.iter().any(|known| folder.as_path().starts_with(known.as_path())) {
+                self.leave(&folder, OWN_REPOSITORY);
+                git_folders.push(folder);
+            }
+        }
         let is_work = |path: &&Bytes| !git_folders.iter().any(|folder| path.as_path().starts_with(folder.as_path()));
         for path in candidates.into_iter().filter(is_work) {
             let Some(found) = worktree.stat(path)? else { continue };
