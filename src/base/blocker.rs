@@ -74,6 +74,11 @@ impl Stop {
         }
     }
 
+    /// Those of the deliberate stop inside `error`; none for a plain failure.
+    pub fn blockers_in(error: &mut anyhow::Error) -> &mut [Blocker] {
+        error.downcast_mut().map_or(&mut [], Self::blockers_mut)
+    }
+
     pub fn has_code(&self, code: &str) -> bool {
         matches!(self, Self::Blocked(blockers) if blockers.iter().any(|blocker| blocker.code == code))
     }

@@ -118,8 +118,7 @@ impl Place {
 
     /// Whether it has anything that a remote lacks.
     pub fn has_work(&self) -> Result<bool> {
-        let unpublished =
-            self.repo.range(&self.position.commits(), &Excluded { commits: Vec::new(), published: true })?;
+        let unpublished = self.repo.range(&self.position.commits(), &Excluded::PUBLISHED)?;
         Ok(!unpublished.commits.is_empty() || self.has_changes()?)
     }
 

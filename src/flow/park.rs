@@ -17,7 +17,7 @@ use crate::{
     git::{Item, Mode, Oid, Repo, refs::branch_ref, tree::Trees},
     landing::{
         apply::{Ready, Terms},
-        draft::Draft,
+        draft::{Draft, parent_of},
         journal::{Change, Moves, Purpose},
         observe::Goal,
         plan::{Action, Resolution},
@@ -134,10 +134,6 @@ pub(super) fn clean_drafts<'s>(
         drafts.push(draft);
     }
     Ok(drafts)
-}
-
-fn parent_of<'d, 's>(site: &Site, earlier: &'d [Draft<'s>]) -> Option<&'d Draft<'s>> {
-    earlier.iter().rfind(|draft| site.repo.root.starts_with(&draft.site.repo.root))
 }
 
 /// The commit that `parent` will record for the submodule. One that was added or moved since has none.

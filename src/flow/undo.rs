@@ -8,7 +8,7 @@ use crate::{
         blocker::{Blocker, Stop},
         bytes::Bytes,
         id::Id,
-        text::shell_word,
+        text::{git_in, shell_word},
     },
     custody::{lane::Lane, store::State, tenure::Custody},
     git::{Oid, Repo, refs::branch_ref},
@@ -162,7 +162,7 @@ fn way_back(site: &Site, landed: &Position) -> Result<Option<String>> {
         // A rebase that has gone on cannot be wound back, nor a first commit.
         _ => return Ok(None),
     }
-    let git = format!("git -C {}", shell_word(Bytes::from(site.repo.root.as_path())));
+    let git = git_in(&site.repo.root.as_path().into());
     Ok(Some(steps.iter().map(|step| format!("{git} {step}")).collect::<Vec<_>>().join(" && ")))
 }
 

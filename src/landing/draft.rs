@@ -178,9 +178,14 @@ impl<'s> Draft<'s> {
     }
 }
 
+/// The draft of the nearest repository above `site`.
+pub fn parent_of<'d, 's>(site: &Site, earlier: &'d [Draft<'s>]) -> Option<&'d Draft<'s>> {
+    earlier.iter().rfind(|draft| site.repo.root.starts_with(&draft.site.repo.root))
+}
+
 /// A submodule must land where its parent will have a gitlink, and so through no symlink and in no other repository.
 pub fn check_way_to(site: &Site, earlier: &[Draft<'_>], vacated: &BTreeSet<PathBuf>) -> Result<()> {
-    let parent = earlier.iter().rfind(|draft| site.repo.root.starts_with(&draft.site.repo.root));
+    let parent = parent_of(site, earlier);
     let parent = parent.ok_or_else(|| anyhow::anyhow!("the submodule {} has no parent", site.folder))?;
     let path = Bytes::from(site.repo.root.strip_prefix(&parent.site.repo.root)?);
     let listed = parent.goal.incoming.get(&path, &mut Trees::new(&parent.site.repo))?;

@@ -103,7 +103,7 @@ impl Carrier for FileCarrier<'_> {
 
     /// A file's handoff cannot be taken back, but the sender can write the same one again.
     fn explain(&mut self, mut error: anyhow::Error) -> anyhow::Error {
-        let blockers = error.downcast_mut().into_iter().flat_map(Stop::blockers_mut);
+        let blockers = Stop::blockers_in(&mut error).iter_mut();
         for blocker in blockers.filter(|blocker| blocker.code == "handoff-invalid") {
             blocker.fix = "git handoff push \"$(mktemp -d)/handoff.bundle\" --full".into();
         }

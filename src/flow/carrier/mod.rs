@@ -201,7 +201,7 @@ fn still<'r>(repo: &'r Repo, destination: &Destination) -> Box<dyn Carrier + 'r>
 }
 
 pub fn name_peer(mut error: anyhow::Error, destination: &Destination) -> anyhow::Error {
-    for blocker in error.downcast_mut().into_iter().flat_map(Stop::blockers_mut) {
+    for blocker in Stop::blockers_in(&mut error) {
         blocker.fix =
             blocker.fix.replace(PEER, &shell_word(&destination.name)).replace(HOST, &destination.host_prefix());
     }

@@ -70,7 +70,7 @@ fn at_or_beside(path: &Path, open: &Open) -> Result<Found> {
     };
     let mut beside = (2..).map(|n| path.with_added_extension(n.to_string()));
     let free = beside.find(|path| path.symlink_metadata().is_err()).context("no name is free")?;
-    for blocker in error.downcast_mut().into_iter().flat_map(Stop::blockers_mut) {
+    for blocker in Stop::blockers_in(&mut error) {
         blocker.detail += "\nName the right checkout, or make a new one beside it.";
         blocker.fix = format!("{AGAIN_AT}{HOST}{} --clone", shell_word(Bytes::from(free.as_path())));
     }

@@ -7,7 +7,7 @@ use crate::{
     base::{
         blocker::{AGAIN, Blocker, Blockers, PEER},
         bytes::Bytes,
-        text::{shell_word, some_of},
+        text::{git_in, shell_word, some_of},
     },
     custody::{lane::Lane, store::Store},
     flow::{
@@ -183,7 +183,7 @@ pub fn exec_blocker(commands: &[Bytes]) -> Blocker {
 /// Without a snapshot to explain them, changes at the destination are somebody's work.
 fn check_idle(draft: &Draft<'_>, earlier: Option<&Snapshot>, has_base: bool, is_fenced: bool, blockers: &mut Blockers) {
     let (site, root) = (draft.site, Bytes::from(draft.site.repo.root.as_path()));
-    let git = format!("git -C {}", shell_word(&root));
+    let git = git_in(&root);
     // What a refused cherry-pick or am leaves on a fenced lane is nobody's work.
     let operation = &site.survey().operation;
     let is_explained = (has_base && is_fenced)

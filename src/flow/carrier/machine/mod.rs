@@ -252,7 +252,7 @@ impl Carrier for Machine<'_> {
             self.connection.explain(error, &self.destination.name, &self.address, self.config)
         };
         // Nothing rests on this route, so it is sent anew.
-        let blockers = error.downcast_mut().into_iter().flat_map(Stop::blockers_mut);
+        let blockers = Stop::blockers_in(&mut error).iter_mut();
         blockers.filter(|blocker| blocker.code == "handoff-invalid").for_each(|blocker| blocker.fix = AGAIN.into());
         name_peer(error, &self.destination)
     }

@@ -83,7 +83,7 @@ impl Machine<'_> {
 
 /// Two refusals of a pull are not cleared by a command on the other machine alone.
 fn for_the_puller(mut error: anyhow::Error) -> anyhow::Error {
-    for blocker in error.downcast_mut().into_iter().flat_map(Stop::blockers_mut) {
+    for blocker in Stop::blockers_in(&mut error) {
         match blocker.code.as_str() {
             LANE_GONE => blocker.fix = "git handoff release".into(),
             "lane-fenced" => blocker.fix = format!("({}) && {AGAIN}", blocker.fix),

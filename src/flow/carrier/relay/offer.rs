@@ -8,7 +8,7 @@ use crate::{
         blocker::{AGAIN, Blocker, PEER},
         id::Id,
         text,
-        text::{shell_word, size, some_of},
+        text::{size, some_of},
     },
     custody::{lane::RelayOffer, slot::Slot, store::Store, tenure::Decider, verdict::Verdict},
     flow::{
@@ -16,6 +16,7 @@ use crate::{
         carrier::Carrier,
         conversation::cargo,
         depart::{Outgoing, settle, subject},
+        lanes::naming,
         pair::{how_to_pair, key_for, key_name, who_can_read},
         report::Report,
     },
@@ -118,10 +119,9 @@ impl RelayCarrier<'_> {
     }
 
     fn occupied(&self, capsule: &Capsule) -> Blocker {
-        let branch = capsule.position.branch.as_deref().map(shell_word).unwrap_or_default();
+        let fix = naming(&format!("git handoff pull {PEER}"), capsule.position.branch.as_deref());
         let title = format!("another handoff of {} is waiting on {}", capsule.lane_name(), self.destination.name);
-        Blocker::new("relay-occupied", title, format!("git handoff pull {PEER} {branch}").trim_end())
-            .detail("Take it, or abort it on the machine that sent it.")
+        Blocker::new("relay-occupied", title, fix).detail("Take it, or abort it on the machine that sent it.")
     }
 
     /// Moves the ref to an offer that is recorded here already. If that certainly fails, the lane is free again.
