@@ -61,13 +61,13 @@ pub fn next_line(source: &mut dyn BufRead, line: &mut Vec<u8>) -> io::Result<boo
         return Ok(false);
     }
     if is_cut(line) {
-        let mut digesting = Digesting::new(io::sink());
+        let mut digesting = Digesting::default();
         while is_cut(line) {
             digesting.write_all(line)?;
             read_some(line)?;
         }
         digesting.write_all(line.trim_ascii_end())?;
-        *line = json!({ OVERSIZED: digesting.finish().1 }).to_string().into_bytes();
+        *line = json!({ OVERSIZED: digesting.finish() }).to_string().into_bytes();
     }
     line.truncate(line.trim_ascii_end().len());
     Ok(true)

@@ -14,9 +14,9 @@ impl Digest {
     }
 
     pub fn of_reader(mut source: impl io::Read) -> io::Result<Self> {
-        let mut digesting = Digesting::new(io::sink());
+        let mut digesting = Digesting::default();
         io::copy(&mut source, &mut digesting)?;
-        Ok(digesting.finish().1)
+        Ok(digesting.finish())
     }
 }
 
@@ -26,31 +26,23 @@ impl fmt::Display for Digest {
     }
 }
 
-/// Hashes what is written through it.
-pub struct Digesting<W> {
-    inner: W,
-    hasher: Sha256,
-}
+/// Hashes what is written to it.
+#[derive(Default)]
+pub struct Digesting(Sha256);
 
-impl<W> Digesting<W> {
-    pub fn new(inner: W) -> Self {
-        Self { inner, hasher: Sha256::new() }
-    }
-
-    pub fn finish(self) -> (W, Digest) {
-        (self.inner, Digest(self.hasher.finalize().into()))
+impl Digesting {
+    pub fn finish(self) -> Digest {
+        Digest(self.0.finalize().into())
     }
 }
 
-impl<W: io::Write> io::Write for Digesting<W> {
+impl io::Write for Digesting {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.inner.write(bytes)?;
-        self.hasher.update(&bytes[..written]);
-
-        Ok(written)
+        self.0.update(bytes);
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.inner.flush()
+        Ok(())
     }
 }

@@ -28,8 +28,13 @@ pub fn folder_of(path: &Path) -> &Path {
 
 /// An empty file in `folder`, with `mode` less the umask, that goes away unless it is published.
 pub fn temporary(folder: &Path, mode: u32) -> Result<NamedTempFile> {
+    temporary_named(TEMPORARY, folder, mode)
+}
+
+/// The same, with a name that begins with `prefix`.
+pub fn temporary_named(prefix: &str, folder: &Path, mode: u32) -> Result<NamedTempFile> {
     tempfile::Builder::new()
-        .prefix(TEMPORARY)
+        .prefix(prefix)
         .permissions(Permissions::from_mode(mode))
         .tempfile_in(folder)
         .with_context(|| format!("cannot write in {}", folder.display()))

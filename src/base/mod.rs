@@ -13,6 +13,7 @@ pub mod paths;
 pub mod processes;
 pub mod progress;
 pub mod stamp;
+pub mod tee;
 pub mod text;
 pub mod threads;
 pub mod user;

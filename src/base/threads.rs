@@ -20,6 +20,15 @@ pub fn both<A: Send, B>(aside: impl FnOnce() -> A + Send, here: impl FnOnce() ->
     })
 }
 
+/// The same, but `aside` is left out unless it `is_wanted`.
+pub fn both_if<A: Send, B>(
+    is_wanted: bool,
+    aside: impl FnOnce() -> A + Send,
+    here: impl FnOnce() -> B,
+) -> (Option<A>, B) {
+    if is_wanted { both(|| Some(aside()), here) } else { (None, here()) }
+}
+
 /// Hands out each job once, to whichever thread asks next.
 fn queue<'j, T>(jobs: &'j [T], next: &'j AtomicUsize) -> impl Iterator<Item = &'j T> {
     std::iter::from_fn(move || jobs.get(next.fetch_add(1, Ordering::Relaxed)))

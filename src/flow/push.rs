@@ -6,7 +6,7 @@ use super::{
     Options, Person,
     carrier::{self, Carrier},
     conversation::{guard, sequel, watch},
-    depart::{Departure, Outgoing},
+    depart::{Departure, Outgoing, Packing},
     drift::edited_since,
     lanes::{self, Place},
     report::{LaneOutcome, Report},
@@ -120,7 +120,10 @@ fn hand_over(
     {
         return Ok(report);
     }
-    let departure = Departure::begin(store, place, carrier.destination().peer(), options)?;
+    let mut departure = Departure::begin(store, place, carrier.destination().peer(), options)?;
+    if matches!(&carrier.destination().route, Route::Machine(address) if address.sandbox().is_none()) {
+        departure.packing = Packing::WithCapture;
+    }
     let mut attempt = || {
         carrier.begin_offer(store, place, departure.lane, options)?;
         let outgoing = departure.capture(store, place, options, carrier.limits()?)?;

@@ -1,11 +1,14 @@
 //! The only code that calls gix or starts `git`.
 
+mod blocks;
 pub mod checkout;
 pub mod config;
 pub mod create;
+pub mod deflate;
 pub mod history;
 pub mod index;
 pub mod lock;
+pub mod loose;
 pub mod object;
 pub mod pack;
 mod process;

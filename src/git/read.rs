@@ -62,8 +62,12 @@ impl Repo {
 
     pub fn open_blob(&self, id: Oid) -> Result<Box<dyn Read + Send>> {
         let size = self.header(id).map(|(_, size)| size);
-        if let Some(packed) = size.filter(|size| *size > 1 << 20).and_then(|_| self.open_packed(id)) {
-            return Ok(Box::new(packed));
+        if size.is_some_and(|size| size > 1 << 20) {
+            if let Some(loose) = self.open_loose(id) {
+                return Ok(Box::new(loose));
+            } else if let Some(packed) = self.open_packed(id) {
+                return Ok(Box::new(packed));
+            }
         }
         if size.is_some_and(|size| size <= LARGE_BLOB) {
             return Ok(Box::new(Cursor::new(self.read_blob(id)?)));

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Read, Write};
 
 use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress, Status};
 
-use crate::git::pack::is_compressible;
+use crate::git::deflate::is_compressible;
 
 const BLOCK: usize = 256 << 10;
 const LARGEST: usize = 4 << 20;

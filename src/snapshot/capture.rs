@@ -73,7 +73,7 @@ pub fn capture<'r>(
 }
 
 fn capture_part(part: Part, previous: Option<&Snapshot>, writer: &mut ContentWriter<'_>) -> Result<Snapshot> {
-    let Part { mut snapshot, index, files, mut staged } = part;
+    let Part { mut snapshot, index, files, mut staged, .. } = part;
     let Some(index) = index else { return Ok(snapshot) };
     let repo = writer.contents.repo;
     let paths = files.iter().map(|file| &file.path);

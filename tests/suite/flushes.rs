@@ -69,6 +69,7 @@ fn all_is_flushed_before_the_state_counts_on_it(route: Route) {
     let World { laptop, desk, .. } = World::new();
     skip_unless!(can_trace(&laptop));
     laptop.sh("git checkout -qb fix/retry; save e.txt 1; echo s >b.txt; git stash -q; echo x >a.txt; mkdir -p x/y; echo x >x/y/z");
+    laptop.sh("seq 900000 >large");
     let steps = route.between(&laptop, &desk).sending("--stash");
     let calls: Vec<Call> = steps.steps().iter().flat_map(|(machine, arguments)| trace(machine, arguments)).collect();
     check_order(&calls, &laptop.folder);

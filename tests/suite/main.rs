@@ -53,8 +53,8 @@ mod conversations_running;
 mod custody;
 mod destinations;
 mod doctor;
-// Release builds hold no fail points.
 mod expiry;
+// Release builds hold no fail points.
 #[cfg(debug_assertions)]
 mod fail_points;
 mod fast_forward;
@@ -67,8 +67,10 @@ mod flushes;
 mod formats;
 mod harness;
 mod hostile;
+mod index_writing;
 #[cfg(debug_assertions)]
 mod interruptions;
+mod large_files;
 mod layouts;
 mod limits;
 mod local_setup;

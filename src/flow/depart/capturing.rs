@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
-use super::{Departure, Outgoing, outgoing};
+use super::{Departure, Outgoing, Packing, outgoing};
 use crate::{
     base::{
         blocker::{AGAIN, Blocker, Blockers},
@@ -44,9 +44,11 @@ impl Departure {
         let base = self.before.as_ref().and_then(|lane| lane.base);
         let basis = base.map(|id| store::load(&place.repo, id)).transpose()?.flatten();
         let guess = outgoing::guess(basis.as_ref(), &Bytes::default(), options.full);
-        let pack_ahead = || self.is_awaited.then(|| short_history(place, &guess).ok().flatten()).flatten();
-        let (packed, outgoing) = threads::both(pack_ahead, || self.capture_on(basis, store, place, options, limits));
-        Ok(Outgoing { packed, ..outgoing? })
+        let pack = || short_history(place, &guess).ok().flatten();
+        let (packed, outgoing) = threads::both_if(self.packing == Packing::WithScan, pack, || {
+            self.capture_on(basis, &guess, store, place, options, limits)
+        });
+        outgoing.map(|outgoing| Outgoing { packed: packed.flatten().or(outgoing.packed), ..outgoing })
     }
 
     /// What would travel, or every reason why it cannot. No file's content is read yet.
@@ -79,6 +81,7 @@ impl Departure {
     fn capture_on(
         &self,
         basis: Option<Handoff>,
+        guess: &Excluded,
         store: &mut Store<'_>,
         place: &Place,
         options: &Options,
@@ -94,7 +97,7 @@ impl Departure {
             number,
             oldest_copy: oldest_copy(&record.tenure.lineage, clone),
         };
-        let (Scan { repos, parts, tally, mut left_behind }, packed) = self.scan(place, &wishes, options, limits)?;
+        let (Scan { repos, mut parts, tally, mut left_behind }, packed) = self.scan(place, &wishes, options, limits)?;
         left_behind.extend(packed.left_behind);
         if options.fences() && parts.len() > 1 {
             store.lane(self.lane).submodules =
@@ -104,7 +107,16 @@ impl Departure {
         }
         progress::step("Capturing");
         let (id, repository) = (Id::random(), session::identity(store)?);
-        let captured = capture(id, &repos, parts, &packed.attached, previous)?;
+        let (tips, known) = (parts[0].snapshot.commits(), parts[0].unpublished.take());
+        let pack = || {
+            let range = known.filter(|_| *guess == Excluded::PUBLISHED).map_or_else(|| top.range(&tips, guess), Ok);
+            // A fault is met again when the payload is made.
+            range.and_then(|range| top.history(&tips, guess, range)).ok()
+        };
+        let (history, captured) = threads::both_if(self.packing == Packing::WithCapture, pack, || {
+            capture(id, &repos, parts, &packed.attached, previous)
+        });
+        let captured = captured?;
         let position = captured.snapshots[0].position.clone();
         let manifest = Manifest { snapshots: captured.snapshots, attachments: captured.attachments, left_behind };
         let handoff = Handoff::new(manifest, |manifest| Capsule {
@@ -126,7 +138,7 @@ impl Departure {
         let written =
             captured.writers.into_iter().enumerate().map(|(part, writer)| store::write(&handoff, part, writer));
         let sidecars = written.collect::<Result<_>>()?;
-        Ok(Outgoing { handoff, repos, basis, packed: None, sidecars })
+        Ok(Outgoing { handoff, repos, basis, packed: history.flatten(), sidecars })
     }
 }
 

@@ -29,8 +29,18 @@ pub struct Departure {
     peer: Peer,
     /// `None` for commits that are only read.
     agents: Option<Outbound>,
-    /// A machine is waiting already, so no login hides the time that packing takes.
-    pub is_awaited: bool,
+    pub packing: Packing,
+}
+
+/// When the lane's commits are packed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Packing {
+    /// Once the route has said what the other side has.
+    Later,
+    /// On a guess of what a machine has.
+    WithCapture,
+    /// Sooner still, for a machine that is waiting already, so that no login hides the time.
+    WithScan,
 }
 
 impl Departure {
@@ -55,7 +65,7 @@ impl Departure {
         } else {
             store.ensure_lane(&place.repo, &place.position)?
         };
-        let mut departure = Self { lane, before, peer, agents: None, is_awaited: false };
+        let mut departure = Self { lane, before, peer, agents: None, packing: Packing::Later };
         if options.fences() && may_fence {
             let record = store.lane(lane);
             record.tenure.custody = Custody::Preparing;
@@ -74,7 +84,7 @@ impl Departure {
 
     /// For commits that are only read, which concerns no lane's custody.
     pub fn unrecorded(lane: Option<Id>, peer: Peer) -> Self {
-        Self { lane: lane.unwrap_or_else(Id::random), before: None, peer, agents: None, is_awaited: false }
+        Self { lane: lane.unwrap_or_else(Id::random), before: None, peer, agents: None, packing: Packing::Later }
     }
 
     /// Lifts a fence under which nothing was offered. A place that did not take the lane is not its other end.

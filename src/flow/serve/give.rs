@@ -14,7 +14,7 @@ use crate::{
     flow::{
         Options,
         conversation::guard,
-        depart::{Departure, Outgoing},
+        depart::{Departure, Outgoing, Packing},
         drift::edited_since,
         lanes::Place,
         message::{Asker, Reply, Request, Wanted},
@@ -67,7 +67,7 @@ impl Server<'_, '_> {
         } else {
             Departure::begin(store, &place, peer, options)?
         };
-        departure.is_awaited = true;
+        departure.packing = Packing::WithScan;
         // Before the offer, since the puller hears nothing after its claim. The next tick replaces a copy that went in vain.
         extra = copied.withdraw(store, &place, extra);
         let limits = Limits::of(&store.repo.config, false);

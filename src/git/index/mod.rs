@@ -1,5 +1,6 @@
 //! Reading the index.
 
+mod encode;
 mod entry;
 mod staged;
 mod walk;

@@ -3,21 +3,22 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::Metadata,
-    io::{self, BufWriter, Write},
-    path::PathBuf,
+    io::Write,
 };
 
 use anyhow::{Context, Result};
+use bstr::ByteSlice;
 use gix::index::{
-    State,
+    Entry, State,
     entry::{self, Flags, Stage, Stat},
-    write,
+    extension::Tree as CachedTree,
 };
+use itertools::Itertools;
 
-use super::{Hiding, Index, Staging, stat};
+use super::{Hiding, Index, Staging, encode, stat};
 use crate::{
     base::{bytes::Bytes, durable, write_behind::WriteBehind},
-    git::{Item, Oid, Repo, lock::GitLock, object::Hasher, tree::Trees},
+    git::{Item, Oid, Repo, tree::Trees},
 };
 
 pub struct IndexEdit {
@@ -28,17 +29,47 @@ pub struct IndexEdit {
 }
 
 impl Index {
-    /// Writes the index with `edits` made to a temporary file, which [`NewIndex::publish`] puts in place.
-    pub fn edited(&self, repo: &Repo, edits: &BTreeMap<Bytes, IndexEdit>) -> Result<NewIndex> {
-        let mut new = self.state.clone();
+    /// Replaces the index by this one with `edits` made. The other entries are passed through, and never held twice.
+    pub fn write_edited(&self, repo: &Repo, edits: &BTreeMap<Bytes, IndexEdit>) -> Result<()> {
         let opened: BTreeSet<Bytes> =
             edits.keys().filter_map(|path| Some(self.sparse_folder(path)?.path(&self.state).into())).collect();
-        for path in edits.keys().chain(&opened) {
-            let range = self.state.entry_range(path.as_bstr()).unwrap_or_default();
-            new.entries_mut()[range].iter_mut().for_each(|entry| entry.flags.insert(Flags::REMOVE));
+        let replaced: BTreeSet<usize> = (edits.keys().chain(&opened))
+            .flat_map(|path| self.state.entry_range(path.as_bstr()).unwrap_or_default())
+            .collect();
+        let mut old = encode::extensions_of(&self.state)?;
+        for entry in replaced.iter().map(|at| self.state.entry(*at)) {
+            old.dangerously_push_entry(entry.stat, entry.id, entry.flags, entry.mode, entry.path(&self.state));
         }
-        new.remove_entries(|_, _, entry| entry.flags.contains(Flags::REMOVE));
-        for folder in &opened {
+        let new = self.new_entries(repo, &old, edits, &opened)?;
+        let mut tree = self.state.tree().filter(|_| opened.is_empty()).cloned();
+        if let Some(tree) = &mut tree {
+            edits.keys().filter(|path| !has_same_version(&old, &new, path)).for_each(|path| invalidate(tree, path));
+        }
+
+        let mut replaced = replaced.iter().peekable();
+        let kept = (self.state.entries().iter().enumerate())
+            .filter(move |(at, entry)| replaced.next_if_eq(&at).is_none() && !entry.flags.contains(Flags::REMOVE))
+            .map(|(_, entry)| (smudged_if_racy(entry, &self.state), &self.state));
+        let added = new.entries().iter().map(|entry| (entry.clone(), &new));
+        let entries = kept.merge_by(added, |(a, a_in), (b, b_in)| a.path(a_in) <= b.path(b_in));
+        let file = durable::temporary(&repo.git_dir, 0o666)?;
+        let mut out = WriteBehind::new(file.as_file().try_clone()?);
+        let written = encode::write(repo.hash_kind(), self.state.version(), entries, tree.as_ref(), &new, &mut out);
+        written.and_then(|()| Ok(out.finish()?)).context("cannot write the index")?;
+        durable::publish(file, &self.path)
+    }
+
+    /// What takes the place of the entries of `old`, with the untracked cache that is right afterwards.
+    fn new_entries(
+        &self,
+        repo: &Repo,
+        old: &State,
+        edits: &BTreeMap<Bytes, IndexEdit>,
+        opened: &BTreeSet<Bytes>,
+    ) -> Result<State> {
+        let mut new = old.clone();
+        new.remove_entries(|_, _, _| true);
+        for folder in opened {
             for (inside, item) in Trees::new(repo).changes(None, Some(Oid(self.entries_at(folder)[0].id)))? {
                 let path = Bytes::from([&folder[..], &inside].concat());
                 if let Some(item) = item.filter(|_| !edits.contains_key(&path)) {
@@ -56,38 +87,44 @@ impl Index {
             }
         }
         new.sort_entries();
-        new.copy_metadata_from(&self.state)?;
-        if !opened.is_empty() {
-            new.remove_tree();
-        }
+        new.copy_metadata_from(old)?;
         for (path, edit) in edits.iter().filter(|(_, edit)| edit.staging.item().is_some()) {
             let Some(entry) = new.entry_mut_by_path_and_stage(path.as_bstr(), Stage::Unconflicted) else { continue };
             entry.stat = edit.clean.as_ref().map_or(entry.stat, stat);
             entry.flags.set(Flags::ASSUME_VALID, edit.hiding.assume_unchanged);
             entry.flags.set(Flags::SKIP_WORKTREE | Flags::EXTENDED, edit.hiding.skip_worktree);
         }
-        let file = durable::temporary(&repo.git_dir, 0o666)?;
-        let mut out = WriteBehind::new(file.as_file().try_clone()?);
-        encode_to(repo, &new, &mut out).and_then(|()| Ok(out.finish()?)).context("cannot write the index")?;
-        Ok(NewIndex { file, path: self.path.clone(), was_version_4: self.state.version() == gix::index::Version::V4 })
+        Ok(new)
     }
 }
 
-pub struct NewIndex {
-    file: tempfile::NamedTempFile,
-    path: PathBuf,
-    was_version_4: bool,
+/// Once the index is newer than such a file, only a size of zero makes Git look at its content.
+fn smudged_if_racy(entry: &Entry, state: &State) -> Entry {
+    let mut entry = entry.clone();
+    if entry.stat.is_racy(state.timestamp(), Default::default()) {
+        entry.stat.size = 0;
+    }
+    entry
 }
 
-impl NewIndex {
-    pub fn publish(self, repo: &Repo, lock: GitLock) -> Result<()> {
-        durable::publish(self.file, &self.path)?;
-        drop(lock);
-        if self.was_version_4 {
-            // gix writes only the older versions. The index is whole either way, so another Git may get in first.
-            repo.git().config("core.fsync=index").args(["update-index", "--index-version", "4"]).output()?;
+/// Whether `path` adds the same to a tree that is made of either.
+fn has_same_version(old: &State, new: &State, path: &Bytes) -> bool {
+    let versions = |state: &State| {
+        let entries = &state.entries()[state.entry_range(path.as_bstr()).unwrap_or_default()];
+        let essence = |entry: &Entry| (entry.id, entry.mode, entry.flags & (Flags::STAGE_MASK | Flags::INTENT_TO_ADD));
+        entries.iter().map(essence).collect::<Vec<_>>()
+    };
+    versions(old) == versions(new)
+}
+
+/// Forgets the cached id of each folder above `path`, and any folder of that name.
+fn invalidate(tree: &mut CachedTree, path: &[u8]) {
+    tree.num_entries = None;
+    match path.split_once_str("/") {
+        Some((name, rest)) => {
+            tree.children.iter_mut().filter(|child| child.name[..] == *name).for_each(|child| invalidate(child, rest));
         }
-        Ok(())
+        None => tree.children.retain(|child| child.name[..] != *path),
     }
 }
 
@@ -100,22 +137,8 @@ pub(in crate::git) fn state_of<'a>(repo: &Repo, entries: impl IntoIterator<Item 
 }
 
 pub(in crate::git) fn encode_to(repo: &Repo, state: &State, out: &mut dyn Write) -> Result<()> {
-    struct Summing<'a>(Hasher, &'a mut dyn Write);
-    impl Write for Summing<'_> {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.1.write(bytes).inspect(|count| self.0.update(&bytes[..*count]))
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            self.1.flush()
-        }
-    }
-    // gix's own checksum detects collisions, and takes several times as long.
-    let options = write::Options { extensions: write::Extensions::AllUnconditionally, skip_hash: true };
-    let mut body = BufWriter::with_capacity(256 << 10, Summing(Hasher::new(repo.hash_kind()), out));
-    state.write_to(&mut body, options)?;
-    let Summing(sum, out) = body.into_inner().map_err(io::IntoInnerError::into_error)?;
-    Ok(out.write_all(sum.finish().0.as_bytes())?)
+    let entries = state.entries().iter().map(|entry| (entry.clone(), state));
+    encode::write(repo.hash_kind(), state.version(), entries, None, state, out)
 }
 
 fn push(state: &mut State, path: &Bytes, item: Item, flags: Flags) {

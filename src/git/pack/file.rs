@@ -1,18 +1,17 @@
 //! The file of a pack that is being written.
 
 use std::{
-    fs::Permissions,
     io::{self, BufReader, BufWriter, Seek, SeekFrom, Write},
-    os::unix::fs::{FileExt, PermissionsExt},
+    os::unix::fs::FileExt,
     path::Path,
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tempfile::NamedTempFile;
 
 use super::HEADER_LENGTH;
 use crate::{
-    base::write_behind::WriteBehind,
+    base::{durable, write_behind::WriteBehind},
     git::{
         Oid,
         object::{HashKind, Hasher},
@@ -23,9 +22,7 @@ const BUFFER: usize = 256 << 10;
 
 /// Named as Git names its own, so that `git gc` clears one left by a crash.
 pub fn temporary(folder: &Path) -> Result<NamedTempFile> {
-    let made =
-        tempfile::Builder::new().prefix("tmp_pack_").permissions(Permissions::from_mode(0o444)).tempfile_in(folder);
-    made.with_context(|| format!("cannot write in {}", folder.display()))
+    durable::temporary_named("tmp_pack_", folder, 0o444)
 }
 
 pub struct PackFile {

@@ -1,6 +1,5 @@
 //! Adds many objects as one pack: two flushes in place of one for each, and no object is ever held whole.
 
-mod encode;
 mod file;
 mod index;
 mod small;
@@ -13,26 +12,26 @@ use std::{
 
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
-use encode::Encoder;
-pub use encode::is_compressible;
 use file::{PackFile, temporary};
-use gix::objs::{Exists, Kind, WriteTo, tree::EntryKind};
+use flate2::Crc;
+use gix::{
+    objs::{Exists, Kind, WriteTo, tree::EntryKind},
+    odb::pack::data::entry::Header,
+};
 use index::index_of;
 use small::unpack;
 
 use super::{
     Oid, Repo,
+    blocks::{Block, Blocks, Observer},
+    deflate::Deflater,
     object::{HashKind, Hasher},
 };
-use crate::base::{bytes::Bytes, durable, fail_point, interrupt, progress, threads};
+use crate::base::{bytes::Bytes, durable, fail_point};
 
-/// Large enough that a thread to hash it is worth starting.
-const BLOCK: usize = 2 << 20;
 const HEADER_LENGTH: u64 = 12;
 /// Of each commit that we make. It asks forges to start no CI.
 pub(super) const MESSAGE: &str = "git-handoff [skip ci]\n";
-
-type Observer<'a> = &'a mut (dyn Write + Send);
 
 pub struct PackWriter {
     folder: PathBuf,
@@ -41,8 +40,8 @@ pub struct PackWriter {
     /// The offset and checksum of each entry.
     entries: BTreeMap<Oid, (u64, u32)>,
     existing: gix::OdbHandle,
-    encoder: Encoder,
-    block: Vec<u8>,
+    deflater: Deflater,
+    blocks: Blocks,
 }
 
 impl PackWriter {
@@ -58,11 +57,10 @@ impl PackWriter {
             hash: repo.hash_kind(),
             folder,
             file,
-
             entries: BTreeMap::new(),
             existing,
-            encoder: Encoder::new(),
-            block: Vec::new(),
+            deflater: Deflater::default(),
+            blocks: Blocks::default(),
         })
     }
 
@@ -98,30 +96,22 @@ impl PackWriter {
         source: &mut dyn Read,
         observer: Observer<'_>,
     ) -> Result<(Oid, u32)> {
-        let (mut hasher, mut block) = (Hasher::of_object(self.hash, kind, size), std::mem::take(&mut self.block));
-        let mut left = size;
-        loop {
-            interrupt::check()?;
-            block.resize(left.min(BLOCK as u64) as usize, 0);
-            source.read_exact(&mut block)?;
-            if left == size {
-                self.encoder.begin(kind, size, &block)?;
+        let mut checksum = Crc::new();
+        let mut append = |bytes: &[u8]| {
+            checksum.update(bytes);
+            self.file.append(bytes)
+        };
+        let mut write = |block: Block<'_>| {
+            if block.is_first {
+                self.deflater.begin(block.bytes);
+                append(&entry_header(kind, size)?)?;
             }
-            left -= block.len() as u64;
-            let mut hash = || {
-                hasher.update(&block);
-                observer.write_all(&block)
-            };
-            let mut store = || self.encoder.encode(&block, left == 0).and_then(|bytes| self.file.append(bytes));
-            let (hashed, stored) = if block.len() < BLOCK { (hash(), store()) } else { threads::both(hash, store) };
-            stored.with_context(|| format!("cannot write in {}", self.folder.display()))?;
-            hashed?;
-            progress::bytes(block.len());
-            if left == 0 {
-                self.block = block;
-                return Ok((hasher.finish(), self.encoder.checksum()));
-            }
-        }
+            append(self.deflater.deflate(block.bytes, block.is_last)?)
+        };
+        let store =
+            |block: Block<'_>| write(block).with_context(|| format!("cannot write in {}", self.folder.display()));
+        let id = self.blocks.pass(Hasher::of_object(self.hash, kind, size), size, source, observer, store)?;
+        Ok((id, checksum.sum()))
     }
 
     /// Adds the objects of a small thin pack, which is much quicker than starting Git for them. Says `false` if they
@@ -181,4 +171,14 @@ impl PackWriter {
         }
         durable::flush(&self.folder)
     }
+}
+
+fn entry_header(kind: Kind, size: u64) -> io::Result<Vec<u8>> {
+    let header = match kind {
+        Kind::Tree => Header::Tree,
+        Kind::Commit => Header::Commit,
+        Kind::Blob | Kind::Tag => Header::Blob,
+    };
+    let mut bytes = Vec::new();
+    header.write_to(size, &mut bytes).map(|_| bytes)
 }

@@ -31,7 +31,7 @@ fn reason(purpose: &Purpose) -> &'static str {
 }
 
 /// `surveyed` is the index on disk, if that is known.
-pub fn apply_index(repo: &Repo, part: &Part, surveyed: Option<&Index>, lock: GitLock) -> Result<()> {
+pub fn apply_index(repo: &Repo, part: &Part, surveyed: Option<&Index>, _held: GitLock) -> Result<()> {
     if part.steps.is_empty() && !part.is_fresh {
         return Ok(());
     }
@@ -50,12 +50,11 @@ pub fn apply_index(repo: &Repo, part: &Part, surveyed: Option<&Index>, lock: Git
             IndexEdit { staging: step.index.after.clone(), hiding: step.hiding.after, clean },
         );
     }
-    let new = match surveyed {
-        Some(index) => index.edited(repo, &edits),
-        None if part.is_fresh => repo.empty_index().edited(repo, &edits),
-        None => repo.read_index()?.edited(repo, &edits),
-    };
-    new?.publish(repo, lock)
+    match surveyed {
+        Some(index) => index.write_edited(repo, &edits),
+        None if part.is_fresh => repo.empty_index().write_edited(repo, &edits),
+        None => repo.read_index()?.write_edited(repo, &edits),
+    }
 }
 
 pub fn apply_moves(repo: &Repo, moves: &Moves, purpose: &Purpose, is_resumed: bool) -> Result<()> {

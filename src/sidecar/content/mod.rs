@@ -17,6 +17,7 @@ use crate::{
     base::{
         digest::{Digest, Digesting},
         durable, interrupt, progress,
+        tee::Tee,
     },
     git::{Oid, Repo, object::Hasher},
 };
@@ -158,18 +159,11 @@ pub fn copy_exactly(size: u64, source: &mut dyn Read, sink: &mut dyn Write) -> i
 
 /// Describes `size` bytes while passing them to `sink`. With a repository, also finds their blob id.
 pub fn measure(size: u64, source: &mut dyn Read, sink: &mut dyn Write, repo: Option<&Repo>) -> io::Result<Content> {
-    struct Both<'a>(Option<Hasher>, &'a mut dyn Write);
-    impl Write for Both<'_> {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0.iter_mut().for_each(|hasher| hasher.update(bytes));
-            self.1.write_all(bytes).map(|()| bytes.len())
-        }
-        fn flush(&mut self) -> io::Result<()> {
-            self.1.flush()
-        }
+    let (mut sha256, mut blob) = (Digesting::default(), repo.map(|repo| repo.hash_kind().blob_hasher(size)));
+    let mut digested = Tee(&mut sha256, sink);
+    match &mut blob {
+        Some(blob) => copy_exactly(size, source, &mut Tee(blob, digested))?,
+        None => copy_exactly(size, source, &mut digested)?,
     }
-    let mut hashing = Digesting::new(Both(repo.map(|repo| repo.hash_kind().blob_hasher(size)), sink));
-    copy_exactly(size, source, &mut hashing)?;
-    let (Both(blob, _), sha256) = hashing.finish();
-    Ok(Content { size, sha256, blob: blob.map(|hasher| hasher.finish()) })
+    Ok(Content { size, sha256: sha256.finish(), blob: blob.map(Hasher::finish) })
 }

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeSet,
     fs::{self},
-    io::{self, Read},
+    io::Read,
     path::{Path, PathBuf},
 };
 
@@ -17,7 +17,10 @@ use crate::{
         durable,
         id::Id,
     },
-    git::pack::PackWriter,
+    git::{
+        loose::{self, LooseWriter},
+        pack::PackWriter,
+    },
     sidecar::growing::{self, Check, Grower, Version},
 };
 
@@ -25,6 +28,7 @@ use crate::{
 pub struct ContentWriter<'r> {
     pub contents: Contents<'r>,
     pub pack: PackWriter,
+    large: LooseWriter<'r>,
     private: PathBuf,
     unflushed: Vec<PathBuf>,
     /// Private files, with the names that they get once they are flushed together.
@@ -36,6 +40,7 @@ impl<'r> ContentWriter<'r> {
         let private = private_folder(contents.top).join(handoff.to_string());
         Ok(Self {
             pack: PackWriter::new(contents.repo)?,
+            large: LooseWriter::new(contents.repo),
             contents,
             private,
             unflushed: Vec::new(),
@@ -44,9 +49,12 @@ impl<'r> ContentWriter<'r> {
     }
 
     pub fn add_blob(&mut self, size: u64, source: &mut dyn Read) -> Result<Content> {
-        let mut digesting = Digesting::new(io::sink());
-        let blob = self.pack.add_blob(size, source, &mut digesting)?;
-        Ok(Content { size, sha256: digesting.finish().1, blob: Some(blob) })
+        let mut digesting = Digesting::default();
+        let blob = match size < loose::WORTHWHILE {
+            true => self.pack.add_blob(size, source, &mut digesting)?,
+            false => self.large.add_blob(size, source, &mut digesting)?,
+        };
+        Ok(Content { size, sha256: digesting.finish(), blob: Some(blob) })
     }
 
     /// Takes in a file of this machine. One with no blob id is an attachment.
@@ -123,6 +131,8 @@ impl<'r> ContentWriter<'r> {
     }
 
     pub fn finish(mut self) -> Result<()> {
+        // The pack has the tree that names the large blobs.
+        self.large.finish()?;
         self.pack.finish()?;
         self.unflushed.extend(self.unnamed.iter().map(|(file, _)| file.to_path_buf()));
         durable::flush_all(&self.unflushed)?;

@@ -14,7 +14,13 @@ use repository::Scanner;
 use super::{gitlinks, lfs, position, selection};
 use crate::{
     base::{blocker::Blockers, bytes::Bytes, durable},
-    git::{Mode, Oid, Repo, config::Config, history::Excluded, index::Index, refs::branch_ref},
+    git::{
+        Mode, Oid, Repo,
+        config::Config,
+        history::{Excluded, Range},
+        index::Index,
+        refs::branch_ref,
+    },
     sidecar::{
         capsule::{Position, Tally},
         content::Contents,
@@ -40,6 +46,8 @@ pub struct Part {
     pub files: Vec<FoundFile>,
     /// Staged blobs that the commit lacks, with their sizes.
     pub staged: BTreeMap<Oid, (u64, Bytes)>,
+    /// What the snapshot's commits reach and no remote has, where the scan had to find that.
+    pub unpublished: Option<Range>,
 }
 
 pub struct FoundFile {
@@ -123,7 +131,7 @@ pub fn scan_branch(top: &Repo, branch: &str, wishes: &Wishes<'_>) -> Result<Scan
             scanner.leave(&path, "unpublished commits of a submodule; they travel when the branch is checked out");
         }
     }
-    scan.parts.push(Part { snapshot, index: None, files: Vec::new(), staged: BTreeMap::new() });
+    scan.parts.push(Part { snapshot, index: None, files: Vec::new(), staged: BTreeMap::new(), unpublished: None });
     Ok(scan)
 }
 

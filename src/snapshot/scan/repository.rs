@@ -45,7 +45,7 @@ impl Scanner<'_> {
             },
         );
         let ((status, index), (snapshot, history, included)) = (changed?, rest?);
-        let mut part = Part { snapshot, index: None, files: Vec::new(), staged: BTreeMap::new() };
+        let mut part = Part { snapshot, index: None, files: Vec::new(), staged: BTreeMap::new(), unpublished: None };
         let mut entries = self.tracked(&status, &index, &mut part)?;
         self.untracked(&status, &index, &included.into_iter().collect(), &mut entries, &mut part)?;
         self.name_hidden_edits(&index)?;
@@ -61,9 +61,10 @@ impl Scanner<'_> {
         let others = snapshot.commits().len() > snapshot.position.commits().len() + 1 || !snapshot.stashes.is_empty();
         let own = match others || snapshot.operation.name().is_some() {
             true => repo.range(&snapshot.position.commits(), &Excluded::PUBLISHED)?,
-            false => history,
+            false => history.clone(),
         };
         self.scan.tally.commits += own.commits.len();
+        part.unpublished = Some(history);
         Ok((part, own.commits))
     }
 
