@@ -9,6 +9,9 @@ use std::{
 use super::durable;
 
 const STRETCH: usize = 8 << 20;
+/// Linux caches a longer write in larger blocks of memory, which a virtual machine has often given back to its host and
+/// must fetch again. That made it up to eight times as slow.
+pub const LONGEST_WRITE: usize = 128 << 10;
 
 pub struct WriteBehind {
     file: File,
@@ -39,7 +42,7 @@ impl Write for WriteBehind {
             let file = self.file.try_clone()?;
             (self.flushing, self.unflushed) = (Some(std::thread::spawn(move || durable::flush_content(&file))), 0);
         }
-        self.file.write(bytes).inspect(|count| self.unflushed += count)
+        self.file.write(&bytes[..bytes.len().min(LONGEST_WRITE)]).inspect(|count| self.unflushed += count)
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -18,7 +18,11 @@ use super::{
     view::{Listed, Supply},
 };
 use crate::{
-    base::{bytes::Bytes, durable, interrupt, progress, threads, write_behind::WriteBehind},
+    base::{
+        bytes::Bytes,
+        durable, interrupt, progress, threads,
+        write_behind::{LONGEST_WRITE, WriteBehind},
+    },
     git::{
         Item, Mode,
         checkout::{AttributesFrom, is_attribute_file},
@@ -95,7 +99,7 @@ impl<'a> Writer<'a> {
         }
         let permissions = if mode == Mode::Executable { 0o777 } else { 0o666 } & if owner_only { 0o700 } else { 0o777 };
         let file = File::options().write(true).create_new(true).mode(permissions).open(to)?;
-        let mut file = BufWriter::with_capacity(256 << 10, WriteBehind::new(file));
+        let mut file = BufWriter::with_capacity(LONGEST_WRITE, WriteBehind::new(file));
         match to_crlf {
             Some(to_crlf) => line_ends::convert(source, to_crlf, &mut file)?,
             None => progress::bytes(io::copy(&mut source, &mut file)? as usize),

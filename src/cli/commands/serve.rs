@@ -24,6 +24,8 @@ impl Serve {
         // Not through the standard handles, which buffer by lines.
         let (input, output) =
             (std::io::stdin().as_fd().try_clone_to_owned()?, std::io::stdout().as_fd().try_clone_to_owned()?);
+        #[cfg(target_os = "linux")]
+        let _ = rustix::pipe::fcntl_setpipe_size(&input, 1 << 20);
         let mut link = Link::new(File::from(input), File::from(output), Duration::from_secs(60));
         let served = serve(&mut link);
         link.close();

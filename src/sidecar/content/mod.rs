@@ -18,6 +18,7 @@ use crate::{
         digest::{Digest, Digesting},
         durable, interrupt, progress,
         tee::Tee,
+        write_behind::LONGEST_WRITE,
     },
     git::{Oid, Repo, object::Hasher},
 };
@@ -125,7 +126,7 @@ impl Contents<'_> {
         if let Some(Stored::Whole(path) | Stored::Start(Version { path, .. })) = self.find(locator)? {
             return Ok(File::open(path)?);
         }
-        let mut file = io::BufWriter::with_capacity(1 << 20, tempfile::tempfile_in(&self.repo.common_dir)?);
+        let mut file = io::BufWriter::with_capacity(LONGEST_WRITE, tempfile::tempfile_in(&self.repo.common_dir)?);
         io::copy(&mut self.open(locator)?, &mut file)?;
         Ok(file.into_inner().map_err(io::IntoInnerError::into_error)?)
     }
@@ -145,7 +146,7 @@ impl Contents<'_> {
 
 /// Copies exactly `size` bytes, in large blocks, showing progress and heeding Ctrl-C.
 pub fn copy_exactly(size: u64, source: &mut dyn Read, sink: &mut dyn Write) -> io::Result<()> {
-    let (mut block, mut left) = (vec![0; size.min(256 << 10) as usize], size);
+    let (mut block, mut left) = (vec![0; size.min(LONGEST_WRITE as u64) as usize], size);
     while left > 0 {
         interrupt::check()?;
         let length = left.min(block.len() as u64) as usize;
