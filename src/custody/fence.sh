@@ -88,7 +88,8 @@ handoff_each_fence() {
 	[ -f "$handoff_dir/fence.config" ] || return 0
 	while IFS=$handoff_tab read -r handoff_mark handoff_lane handoff_ref handoff_place handoff_pinned handoff_mode \
 		handoff_time handoff_name handoff_what handoff_way_back; do
-		[ "$handoff_mark" != '#lane' ] || "$@"
+		# The shell reads a byte at a time, and what follows the comments is for Git.
+		case $handoff_mark in '#lane') "$@" ;; '#'*) ;; *) break ;; esac
 	done <"$handoff_dir/fence.config"
 }
 
