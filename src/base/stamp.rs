@@ -13,6 +13,11 @@ impl Stamp {
         Self(found.ino(), found.len(), found.mtime(), found.mtime_nsec(), found.mode())
     }
 
+    /// Whether it is a regular file's.
+    pub fn is_of_file(self) -> bool {
+        self.4 & 0o170_000 == 0o100_000
+    }
+
     /// Whether it is the same file untouched, though perhaps moved to another file system since.
     pub fn describes(self, found: &Metadata) -> bool {
         let moved = Self(self.0, found.len(), found.mtime(), found.mtime_nsec(), found.mode());

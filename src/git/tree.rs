@@ -80,7 +80,7 @@ impl<'r> Trees<'r> {
             );
         }
         // Paths are looked up in order, so a tree that was read long ago is not needed again.
-        if self.listings.len() > 4096 {
+        if self.listings.len() > 1024 {
             self.listings.clear();
         }
         Ok(self.listings.entry(tree).or_insert(Rc::new(listing)).clone())

@@ -15,7 +15,13 @@ use super::{
 };
 use crate::{
     base::{bytes::Bytes, durable},
-    git::{Item, Mode, Oid, checkout::AttributesFrom, index::Hiding, status::Untracked, tree::Trees},
+    git::{
+        Item, Mode, Oid,
+        checkout::AttributesFrom,
+        index::{Hiding, Stamp},
+        status::Untracked,
+        tree::Trees,
+    },
     snapshot::worktree::{Worktree, raw_id},
 };
 
@@ -32,7 +38,7 @@ pub struct Goal {
 pub struct Detail {
     pub hiding: Hiding,
     /// `None` where nothing is there, or a plain folder.
-    pub stat: Option<Metadata>,
+    pub stamp: Option<Stamp>,
     pub incoming: Listed,
 }
 
@@ -164,7 +170,7 @@ impl Observer<'_> {
             },
         };
         row.leave_file |= row.found == Found::Foreign && row.incoming.file.is_none() && is_submodule(row.index.item());
-        Ok((row, Detail { hiding, stat, incoming }))
+        Ok((row, Detail { hiding, stamp: stat.as_ref().map(Stamp::of), incoming }))
     }
 
     /// A submodule may be put aside only if its repository lies elsewhere and its folder has nothing but a checkout.
@@ -225,7 +231,7 @@ fn add_filtered_ids(site: &Site, rows: &mut [Row], details: &[Detail]) -> Result
             && !row.known().any(|side| row.found.matches(side.file))
             && !row.found.matches(row.incoming.file)
     };
-    let is_file = |detail: &Detail| detail.stat.as_ref().is_some_and(Metadata::is_file);
+    let is_file = |detail: &Detail| detail.stamp.is_some_and(Stamp::is_of_file);
     let mut doubtful: Vec<&mut Row> = rows
         .iter_mut()
         .zip(details)

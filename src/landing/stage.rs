@@ -107,18 +107,18 @@ fn steps(top: &Repo, draft: &Draft<'_>, slots: &mut std::ops::RangeFrom<usize>) 
             sparse.as_ref().is_some_and(|cone| !cone.matched_path_or_any_parents(row.path.as_path(), false).is_ignore())
         };
         let is_skipped = takes_file
-            && detail.stat.is_none()
+            && detail.stamp.is_none()
             && is_indexed(row.incoming.file.filter(|version| !version.raw))
             && (detail.hiding.skip_worktree || is_outside());
         let hiding = match is_skipped {
             true => Hiding { skip_worktree: true, ..detail.hiding },
             // A flag would hide the edit that has just arrived.
-            false if takes_file && (!is_indexed(row.incoming.file) || detail.stat.is_none()) => Hiding::default(),
+            false if takes_file && (!is_indexed(row.incoming.file) || detail.stamp.is_none()) => Hiding::default(),
             false => detail.hiding,
         };
         let file = (takes_file && !is_skipped).then(|| FileStep {
             slot: slots.next().unwrap_or_default(),
-            found: detail.stat.as_ref().map(Stamp::of),
+            found: detail.stamp,
             is_also_stored: is_also_stored(&draft.site.repo, row),
             after: row.incoming.file,
             source: match &detail.incoming.supply {
@@ -133,7 +133,7 @@ fn steps(top: &Repo, draft: &Draft<'_>, slots: &mut std::ops::RangeFrom<usize>) 
                 path: row.path.clone(),
                 index: Change { before: row.index.clone(), after: index.clone() },
                 hiding: Change { before: detail.hiding, after: hiding },
-                clean: detail.stat.as_ref().filter(|_| equals_index).map(Stamp::of),
+                clean: detail.stamp.filter(|_| equals_index),
                 file,
             },
         ));

@@ -25,7 +25,7 @@ pub struct IndexEdit {
     pub staging: Staging,
     pub hiding: Hiding,
     /// The file's stat data, given only where the file is known to equal the entry.
-    pub clean: Option<Metadata>,
+    pub clean: Option<Box<Metadata>>,
 }
 
 impl Index {
@@ -90,7 +90,7 @@ impl Index {
         new.copy_metadata_from(old)?;
         for (path, edit) in edits.iter().filter(|(_, edit)| edit.staging.item().is_some()) {
             let Some(entry) = new.entry_mut_by_path_and_stage(path.as_bstr(), Stage::Unconflicted) else { continue };
-            entry.stat = edit.clean.as_ref().map_or(entry.stat, stat);
+            entry.stat = edit.clean.as_deref().map_or(entry.stat, stat);
             entry.flags.set(Flags::ASSUME_VALID, edit.hiding.assume_unchanged);
             entry.flags.set(Flags::SKIP_WORKTREE | Flags::EXTENDED, edit.hiding.skip_worktree);
         }

@@ -16,7 +16,7 @@ use crate::{
         lock::GitLock,
         refs::RefEdit,
     },
-    landing::journal::{Change, Moves, Part, Purpose},
+    landing::journal::{Change, Moves, Part, Purpose, Step},
     sidecar::operation::{self, Operation},
 };
 
@@ -35,21 +35,15 @@ pub fn apply_index(repo: &Repo, part: &Part, surveyed: Option<&Index>, _held: Gi
     if part.steps.is_empty() && !part.is_fresh {
         return Ok(());
     }
-    let mut edits = BTreeMap::new();
-    for step in &part.steps {
+    let edit = |step: &Step| {
         // The file may have been edited since it was placed, above all after a crash.
         let clean = step.clean.and_then(|stamp| {
-            repo.root
-                .join(step.path.as_path())
-                .symlink_metadata()
-                .ok()
-                .filter(|found| found.is_file() && stamp.describes(found))
+            let found = repo.root.join(step.path.as_path()).symlink_metadata().ok();
+            found.filter(|found| found.is_file() && stamp.describes(found)).map(Box::new)
         });
-        edits.insert(
-            step.path.clone(),
-            IndexEdit { staging: step.index.after.clone(), hiding: step.hiding.after, clean },
-        );
-    }
+        (step.path.clone(), IndexEdit { staging: step.index.after.clone(), hiding: step.hiding.after, clean })
+    };
+    let edits: BTreeMap<_, _> = part.steps.iter().map(edit).collect();
     match surveyed {
         Some(index) => index.write_edited(repo, &edits),
         None if part.is_fresh => repo.empty_index().write_edited(repo, &edits),
