@@ -83,7 +83,7 @@ impl<S: FnMut(Kind, &[u8]) -> io::Result<()>> Write for StreamWriter<S> {
             return Ok(());
         }
         let mut deflated = Vec::with_capacity(self.block.len());
-        let gained = (self.block.len() < BLOCK || is_compressible(&self.block)) && {
+        let gained = (self.block.len() < BLOCK || is_compressible(&self.block, &mut self.zlib)) && {
             self.zlib.reset();
             self.zlib.compress_vec(&self.block, &mut deflated, FlushCompress::Finish)? == Status::StreamEnd
         };
