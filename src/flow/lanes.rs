@@ -21,10 +21,10 @@ use crate::{
         Oid, Repo,
         history::Excluded,
         refs::{branch_ref, is_valid_branch},
-        status::Untracked,
     },
     sidecar::capsule::Position,
     snapshot::{
+        changes::changes,
         position,
         scan::{self, Scan, Wishes},
     },
@@ -127,21 +127,14 @@ impl Place {
         if !self.is_checked_out {
             return Ok(false);
         }
-        let is_idle = |repo: &Repo| {
-            let status = repo.status(Untracked::List)?;
-            anyhow::Ok(
-                status.is_clean() && status.untracked.is_empty() && position::raw_operation(repo)?.name().is_none(),
-            )
-        };
         let mut pending = vec![self.repo.reopen()?];
         while let Some(repo) = pending.pop() {
-            if !is_idle(&repo)? {
+            let (status, index) = changes(&repo)?;
+            if !status.is_clean() || !status.untracked.is_empty() || position::raw_operation(&repo)?.name().is_some() {
                 return Ok(true);
             }
-            if repo.root.join(".gitmodules").exists() {
-                for path in repo.read_index()?.submodules().keys() {
-                    pending.extend(repo.submodule(path)?);
-                }
+            for path in index.submodules().keys() {
+                pending.extend(repo.submodule(path)?);
             }
         }
         Ok(false)

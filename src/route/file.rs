@@ -15,6 +15,7 @@ use crate::{
         bytes::Bytes,
         durable, fail_point,
         text::shell_word,
+        write_behind::{LONGEST_WRITE, WriteBehind},
     },
     sidecar::{
         frames::{self, StreamReader, StreamWriter},
@@ -27,7 +28,7 @@ use crate::{
 const BUFFER: usize = 256 << 10;
 
 pub fn seal(payload: Payload<'_>, key: &Key, out: impl Write) -> Result<()> {
-    let mut sealed = key.seal(out)?;
+    let mut sealed = key.seal(BufWriter::with_capacity(LONGEST_WRITE, out))?;
     let mut stream = StreamWriter::new(|kind, body: &[u8]| sealed.write_all(&frames::encode(kind, body)));
     payload.write_head(&mut stream)?;
     payload.write_body(&mut stream)?;
@@ -60,8 +61,9 @@ pub fn exists(path: &Path) -> Blocker {
 /// Written beside `path`, and not yet under its name.
 pub fn prepare(path: &Path, payload: Payload<'_>, key: &Key) -> Result<NamedTempFile> {
     let file = durable::temporary(durable::folder_of(path), 0o666)?;
-    let written = seal(payload, key, BufWriter::with_capacity(BUFFER, file.as_file()))
-        .and_then(|()| Ok(durable::flush_open(file.as_file())?));
+    let mut out = WriteBehind::new(file.as_file().try_clone()?);
+    let written = seal(payload, key, &mut out)
+        .and_then(|()| Ok(out.finish().and_then(|()| durable::flush_open(file.as_file()))?));
     written.map(|()| file).with_context(|| format!("cannot write {}", path.display()))
 }
 

@@ -273,7 +273,7 @@ impl<'r> Relay<'r> {
             progress::step("Sealing");
             (record.capsule, parents) = (Some(capsule.clone()), bases);
             let mut sealed = tempfile::tempfile_in(&self.repo.common_dir)?;
-            file::seal(payload, key, io::BufWriter::with_capacity(256 << 10, &sealed))?;
+            file::seal(payload, key, &sealed)?;
             let length = sealed.stream_position()?;
             sealed.rewind()?;
             for start in (0..length).step_by(PART as usize) {
