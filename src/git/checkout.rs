@@ -7,7 +7,10 @@ use bstr::ByteSlice;
 use gix::{attrs::StateRef, worktree::stack::state::attributes::Source};
 use serde::{Deserialize, Serialize};
 
-use super::{Item, Oid, Repo, index};
+use super::{
+    Item, Oid, Repo,
+    index::{self, Index},
+};
 use crate::base::{bytes::Bytes, durable};
 
 pub fn is_attribute_file(path: &[u8]) -> bool {
@@ -147,6 +150,18 @@ impl Repo {
         let git = git.env("GIT_INDEX_FILE", &index_file).args(["checkout-index", "-f", "-z", "--stdin", "--prefix"]);
         git.arg(folder.join("")).input(bstr::join("\0", items.keys())).run()?;
         durable::remove(&index_file)
+    }
+
+    /// For each file that a filter or its line ends may change on the way in, the blob that it would become.
+    pub fn ids_if_converted(&self, paths: &[&Bytes], index: &Index) -> Result<Vec<Option<Oid>>> {
+        if paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        let conversions =
+            self.conversions(paths.iter().copied(), &index.attribute_files(), AttributesFrom::Worktree)?;
+        let converted = paths.iter().zip(&conversions).filter(|(_, conversion)| conversion.on_add);
+        let mut ids = self.ids_when_added(&converted.map(|(path, _)| *path).collect::<Vec<_>>())?.into_iter();
+        Ok(conversions.iter().map(|conversion| conversion.on_add.then(|| ids.next()).flatten()).collect())
     }
 
     /// The blob that `git add` would make of each file.

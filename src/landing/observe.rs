@@ -17,7 +17,6 @@ use crate::{
     base::{bytes::Bytes, durable},
     git::{
         Item, Mode, Oid,
-        checkout::AttributesFrom,
         index::{Hiding, Stamp},
         status::Untracked,
         tree::Trees,
@@ -232,24 +231,17 @@ fn add_filtered_ids(site: &Site, rows: &mut [Row], details: &[Detail]) -> Result
             && !row.found.matches(row.incoming.file)
     };
     let is_file = |detail: &Detail| detail.stamp.is_some_and(Stamp::is_of_file);
-    let mut doubtful: Vec<&mut Row> = rows
+    let doubtful: Vec<&mut Row> = rows
         .iter_mut()
         .zip(details)
         .filter(|(row, detail)| is_unexplained(row) && is_file(detail))
         .map(|(row, _)| row)
         .collect();
-    if doubtful.is_empty() {
-        return Ok(());
-    }
-    let attribute_files = site.survey().index.attribute_files();
-    let conversions =
-        site.repo.conversions(doubtful.iter().map(|row| &row.path), &attribute_files, AttributesFrom::Worktree)?;
-    let mut converts = conversions.iter().map(|conversion| conversion.on_add);
-    doubtful.retain(|_| converts.next() == Some(true));
-    let ids = site.repo.ids_when_added(&doubtful.iter().map(|row| &row.path).collect::<Vec<_>>())?;
+    let paths: Vec<&Bytes> = doubtful.iter().map(|row| &row.path).collect();
+    let ids = site.repo.ids_if_converted(&paths, &site.survey().index)?;
     for (row, id) in doubtful.into_iter().zip(ids) {
         if let Found::File { added, .. } = &mut row.found {
-            *added = Some(id);
+            *added = id;
         }
     }
     Ok(())

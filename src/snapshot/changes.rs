@@ -8,7 +8,6 @@ use crate::{
     base::{bytes::Bytes, threads, user},
     git::{
         Item, Mode, Repo,
-        checkout::AttributesFrom,
         index::Index,
         status::{Change, Status, Untracked},
         tree::Trees,
@@ -128,15 +127,11 @@ impl Comparison<'_> {
 
     /// A file's own bytes say nothing if a filter or its line ends come between it and its blob.
     fn settle_doubts(mut self) -> Result<Option<Vec<Change>>> {
-        let repo = self.worktree.repo;
-        if !self.doubtful.is_empty() {
-            let paths = self.doubtful.iter().map(|(at, _)| &self.changes[*at].path);
-            let conversions = repo.conversions(paths, &self.index.attribute_files(), AttributesFrom::Worktree)?;
-            let mut is_converted = conversions.iter().map(|conversion| conversion.on_add);
-            self.doubtful.retain(|_| is_converted.next() == Some(true));
-        }
         let paths: Vec<&Bytes> = self.doubtful.iter().map(|(at, _)| &self.changes[*at].path).collect();
-        for (added, (at, item)) in repo.ids_when_added(&paths)?.into_iter().zip(&self.doubtful) {
+        for (added, (at, item)) in
+            self.worktree.repo.ids_if_converted(&paths, self.index)?.into_iter().zip(&self.doubtful)
+        {
+            let Some(added) = added else { continue };
             let change = &mut self.changes[*at];
             // A blob that has CRLF keeps it, which only a Git that has read the index knows.
             if added != item.id && !change.unstaged {
