@@ -13,6 +13,7 @@ use crate::{
     base::{
         blocker::{AGAIN, Blocker},
         bytes::Bytes,
+        digest::Digest,
         durable, fail_point,
         text::shell_word,
         write_behind::{LONGEST_WRITE, WriteBehind},
@@ -60,11 +61,25 @@ pub fn exists(path: &Path) -> Blocker {
 
 /// Written beside `path`, and not yet under its name.
 pub fn prepare(path: &Path, payload: Payload<'_>, key: &Key) -> Result<NamedTempFile> {
-    let file = durable::temporary(durable::folder_of(path), 0o666)?;
+    let file = temporary_beside(path)?;
     let mut out = WriteBehind::new(file.as_file().try_clone()?);
     let written = seal(payload, key, &mut out)
         .and_then(|()| Ok(out.finish().and_then(|()| durable::flush_open(file.as_file()))?));
     written.map(|()| file).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// No sweep comes by there, so what a killed writer of the same file left is removed now. A live one holds its lock.
+fn temporary_beside(path: &Path) -> Result<NamedTempFile> {
+    let (folder, name) = (durable::folder_of(path), Bytes::from(path));
+    let prefix = format!("{}{:.8}-", durable::TEMPORARY, Digest::of(name.file_name()));
+    for left in durable::list(folder).unwrap_or_default() {
+        let is_ours = Bytes::from(left.as_path()).file_name().starts_with(prefix.as_bytes()) && left.is_file();
+        if is_ours && File::open(&left).is_ok_and(|file| file.try_lock().is_ok()) {
+            let _ = durable::remove(&left);
+        }
+    }
+    // Where nothing can be locked, nothing is removed either.
+    durable::temporary_named(&prefix, folder, 0o666).inspect(|file| _ = file.as_file().try_lock())
 }
 
 /// Names the file. If this fails with a blocker, nothing was offered.

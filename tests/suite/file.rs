@@ -96,3 +96,15 @@ fn an_old_file_never_lands_again() {
     desk.handoff("pull $world/out.bundle").outcome_in(&["unchanged", "blocked"]);
     assert_holder(&laptop, &desk);
 }
+
+#[cfg(debug_assertions)]
+#[test]
+fn what_a_killed_push_left_beside_the_file_goes_with_the_next() {
+    let laptop = World::new().laptop;
+    laptop.sh(r#"mkdir ~/drive; echo x >a.txt; git handoff pair; n=0
+        while [ -z "$(ls -A ~/drive)" ]; do
+            n=$((n + 1)); git handoff abort; fails env GIT_HANDOFF_FAIL=main:$n:kill git handoff push ~/drive/work.bundle
+        done"#);
+    assert!(laptop.sh("ls -A ~/drive").starts_with(".handoff-tmp-"));
+    assert_eq!(laptop.sh("git handoff push -q ~/drive/work.bundle; ls -A ~/drive"), "work.bundle");
+}

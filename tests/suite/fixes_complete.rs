@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fs, path::Path};
 
-use regex::Regex;
+use regex::bytes::Regex;
 use walkdir::WalkDir;
 
 /// The ways in which a test names a code whose fix it runs.
@@ -28,8 +28,8 @@ fn sources(folder: &str) -> Vec<String> {
 
 /// What the one group of `pattern` matches in `text`. In it, `CODE` stands for any code.
 fn codes(pattern: &str, text: &str) -> BTreeSet<String> {
-    let pattern = Regex::new(&pattern.replace("CODE", "[a-z][a-z-]*")).unwrap();
-    pattern.captures_iter(text).map(|found| found[1].into()).collect()
+    let pattern = Regex::new(&format!("(?-u){}", pattern.replace("CODE", "[a-z][a-z-]*"))).unwrap();
+    pattern.captures_iter(text.as_bytes()).map(|found| String::from_utf8_lossy(&found[1]).into()).collect()
 }
 
 /// Every string in `text` that is shaped like a code of two words or more.

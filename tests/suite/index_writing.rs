@@ -90,3 +90,24 @@ fn an_edit_as_old_as_the_index_stays_visible() {
     repo.read_index().unwrap().write_edited(&repo, &BTreeMap::new()).unwrap();
     assert_eq!(laptop.git("status --porcelain"), " M x");
 }
+
+#[test]
+fn a_sparse_index_that_is_split_takes_work_outside_its_cone() {
+    let World { laptop, desk, .. } = World::new();
+    desk.sh("git config core.splitIndex true; git sparse-checkout set --sparse-index elsewhere; git status");
+    laptop.sh("echo x >dir/d.txt; git add dir; git handoff push $desk");
+    assert_eq!(desk.git("status --porcelain"), "M  dir/d.txt");
+    assert_eq!(desk.git("write-tree"), laptop.git("write-tree"));
+    desk.sh("echo y >dir/d.txt; git add --sparse dir; git handoff push $laptop");
+    assert_eq!(laptop.git("show :dir/d.txt"), "y");
+}
+
+#[test]
+fn conflicts_make_a_sparse_index_full_as_in_git() {
+    let World { laptop, desk, .. } = World::new();
+    desk.git("sparse-checkout set --sparse-index elsewhere");
+    laptop.sh("git switch -qc other; save a.txt 1; git switch -q main; save a.txt 2; fails git merge other
+        git handoff push $desk");
+    assert_eq!(desk.sh("git fsck --no-dangling 2>&1; git status --porcelain"), "UU a.txt");
+    desk.sh("fails grep -q sdir .git/index; test ! -e dir");
+}

@@ -6,7 +6,7 @@ use anyhow::Result;
 use gix::index::{
     Entry, State, Version,
     entry::Flags,
-    extension::Tree as CachedTree,
+    extension::{Tree as CachedTree, sparse},
     write::{Extensions, Options},
 };
 
@@ -21,13 +21,19 @@ fn header(version: Version, entries: u32) -> Vec<u8> {
     [*b"DIRC", (version as u32).to_be_bytes(), entries.to_be_bytes()].concat()
 }
 
-/// Each entry comes with the state that has its path. The extensions other than `tree` are those of `rest`.
+#[derive(Default)]
+pub struct Extras<'a> {
+    pub tree: Option<&'a CachedTree>,
+    pub untracked_cache: Vec<u8>,
+    pub is_sparse: bool,
+}
+
+/// Each entry comes with the state that has its path.
 pub fn write<'s>(
     hash: HashKind,
     earlier: Version,
     entries: impl Iterator<Item = (Entry, &'s State)> + Clone,
-    tree: Option<&CachedTree>,
-    rest: &State,
+    extras: Extras<'_>,
     out: &mut dyn Write,
 ) -> Result<()> {
     let (count, flags) = entries.clone().fold((0, Flags::empty()), |(n, all), (entry, _)| (n + 1, all | entry.flags));
@@ -51,8 +57,9 @@ pub fn write<'s>(
         }
         body.write_all(&encoded)?;
     }
-    tree.map(|tree| tree.write_to(&mut body)).transpose()?;
-    body.write_all(&other_extensions(rest)?)?;
+    extras.tree.map(|tree| tree.write_to(&mut body)).transpose()?;
+    body.write_all(&extras.untracked_cache)?;
+    extras.is_sparse.then(|| sparse::write_to(&mut body)).transpose()?;
     body.into_inner().map_err(io::IntoInnerError::into_error)?;
     Ok(out.write_all(sum.finish().0.as_bytes())?)
 }
@@ -68,9 +75,10 @@ fn shorten_path(encoded: &mut Vec<u8>, path: &[u8], previous: &[u8]) {
     }
 }
 
-/// The untracked cache and the mark of a sparse index, which gix gives only at the end of a whole file.
-fn other_extensions(state: &State) -> Result<Vec<u8>> {
-    if state.untracked().is_none() && !state.is_sparse() {
+/// That extension, if there is one. gix gives it only near the end of a whole file.
+pub fn untracked_cache(state: &State) -> Result<Vec<u8>> {
+    const SPARSE_MARK_LENGTH: usize = 8;
+    if state.untracked().is_none() {
         return Ok(Vec::new());
     }
     let fixed = 42 + state.object_hash().len_in_bytes();
@@ -82,13 +90,14 @@ fn other_extensions(state: &State) -> Result<Vec<u8>> {
     let mut end = End { unwanted: HEADER_LENGTH + entries, bytes: Vec::new() };
     let extensions = Extensions::Given { tree_cache: false, untracked_cache: true, end_of_index_entry: false };
     state.write_to(&mut end, Options { extensions, skip_hash: true })?;
+    end.bytes.truncate(end.bytes.len() - if state.is_sparse() { SPARSE_MARK_LENGTH } else { 0 });
     Ok(end.bytes)
 }
 
-/// A state like this one, without its entries and its cache of trees.
-pub fn extensions_of(state: &State) -> Result<State> {
+/// A state with no entries, that has the time and the untracked cache of this one.
+pub fn emptied(state: &State) -> Result<State> {
     let hash = state.object_hash();
-    let file = [&header(Version::V2, 0), &other_extensions(state)?, hash.null().as_bytes()].concat();
+    let file = [&header(Version::V2, 0), &untracked_cache(state)?, hash.null().as_bytes()].concat();
     Ok(State::from_bytes(&file, state.timestamp(), hash, Default::default())?.0)
 }
 

@@ -27,6 +27,8 @@ const LOCK_PATIENCE: Duration = Duration::from_millis(500);
 
 pub struct Index {
     state: State,
+    /// An entry may stand for a whole folder.
+    is_sparse: bool,
     path: PathBuf,
     stamp: Option<Stamp>,
 }
@@ -40,12 +42,20 @@ impl Repo {
         let (path, stamp) = (self.git_dir.join("index"), self.index_stamp());
         // Git does not verify the checksum either, outside fsck.
         let file = gix::index::File::at_or_default(&path, self.hash_kind().gix(), true, Default::default());
-        Ok(Index { state: file.with_context(|| format!("cannot read {}", path.display()))?.into(), path, stamp })
+        let state: State = file.with_context(|| format!("cannot read {}", path.display()))?.into();
+        // gix overlooks such entries in the shared part of a split index.
+        let is_sparse = state.is_sparse() || state.entries().iter().any(|entry| entry.mode.is_sparse());
+        Ok(Index { state, is_sparse, path, stamp })
     }
 
     /// For a worktree that has no files yet, whatever an earlier checkout left.
     pub fn empty_index(&self) -> Index {
-        Index { state: state_of(self, []), path: self.git_dir.join("index"), stamp: self.index_stamp() }
+        Index {
+            state: state_of(self, []),
+            is_sparse: false,
+            path: self.git_dir.join("index"),
+            stamp: self.index_stamp(),
+        }
     }
 
     /// Takes `index.lock`, as Git would.
@@ -86,7 +96,7 @@ impl Index {
 
     /// The entry that stands for a whole folder above `path` in a sparse index.
     fn sparse_folder(&self, path: &Bytes) -> Option<&Entry> {
-        let mut folders = path.folders().filter(|_| self.state.is_sparse());
+        let mut folders = path.folders().filter(|_| self.is_sparse);
         folders.find_map(|folder| self.entries_at(&path[..=folder.len()]).first())
     }
 
@@ -131,7 +141,7 @@ impl Index {
     /// Whether each entry is simply one version of a file that Git looks at.
     pub fn is_plain(&self) -> bool {
         let special = Flags::STAGE_MASK | Flags::INTENT_TO_ADD | Flags::ASSUME_VALID | Flags::SKIP_WORKTREE;
-        !self.state.is_sparse() && !self.state.entries().iter().any(|entry| entry.flags.intersects(special))
+        !self.is_sparse && !self.state.entries().iter().any(|entry| entry.flags.intersects(special))
     }
 
     fn select<'a>(&'a self, wanted: impl Fn(&Entry, &[u8]) -> bool + 'a) -> impl Iterator<Item = (Bytes, Item)> + 'a {

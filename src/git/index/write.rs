@@ -15,7 +15,11 @@ use gix::index::{
 };
 use itertools::Itertools;
 
-use super::{Hiding, Index, Staging, encode, stat};
+use super::{
+    Hiding, Index, Staging,
+    encode::{self, Extras},
+    stat,
+};
 use crate::{
     base::{bytes::Bytes, durable, write_behind::WriteBehind},
     git::{Item, Oid, Repo, tree::Trees},
@@ -31,12 +35,12 @@ pub struct IndexEdit {
 impl Index {
     /// Replaces the index by this one with `edits` made. The other entries are passed through, and never held twice.
     pub fn write_edited(&self, repo: &Repo, edits: &BTreeMap<Bytes, IndexEdit>) -> Result<()> {
-        let opened: BTreeSet<Bytes> =
-            edits.keys().filter_map(|path| Some(self.sparse_folder(path)?.path(&self.state).into())).collect();
+        let is_sparse = self.is_sparse && may_be_sparse(repo, edits);
+        let opened = self.folders_to_open(edits, is_sparse);
         let replaced: BTreeSet<usize> = (edits.keys().chain(&opened))
             .flat_map(|path| self.state.entry_range(path.as_bstr()).unwrap_or_default())
             .collect();
-        let mut old = encode::extensions_of(&self.state)?;
+        let mut old = encode::emptied(&self.state)?;
         for entry in replaced.iter().map(|at| self.state.entry(*at)) {
             old.dangerously_push_entry(entry.stat, entry.id, entry.flags, entry.mode, entry.path(&self.state));
         }
@@ -54,9 +58,25 @@ impl Index {
         let entries = kept.merge_by(added, |(a, a_in), (b, b_in)| a.path(a_in) <= b.path(b_in));
         let file = durable::temporary(&repo.git_dir, 0o666)?;
         let mut out = WriteBehind::new(file.as_file().try_clone()?);
-        let written = encode::write(repo.hash_kind(), self.state.version(), entries, tree.as_ref(), &new, &mut out);
+        let extras = Extras { tree: tree.as_ref(), untracked_cache: encode::untracked_cache(&new)?, is_sparse };
+        let written = encode::write(repo.hash_kind(), self.state.version(), entries, extras, &mut out);
         written.and_then(|()| Ok(out.finish()?)).context("cannot write the index")?;
+        if repo.config.flag("index.sparse") == Some(true) && is_to_be_split(repo) {
+            // With both settings, Git can read only an index that is split already.
+            let git =
+                repo.git().config("index.sparse=false").config("core.fsync=index").env("GIT_INDEX_FILE", file.path());
+            git.args(["update-index", "--split-index"]).run()?;
+        }
         durable::publish(file, &self.path)
+    }
+
+    /// The entries for whole folders that give way to their files.
+    fn folders_to_open(&self, edits: &BTreeMap<Bytes, IndexEdit>, stays_sparse: bool) -> BTreeSet<Bytes> {
+        let path = |folder: &Entry| Bytes::from(folder.path(&self.state));
+        match stays_sparse {
+            true => edits.keys().filter_map(|edited| self.sparse_folder(edited)).map(path).collect(),
+            false => self.state.entries().iter().filter(|entry| entry.mode.is_sparse()).map(path).collect(),
+        }
     }
 
     /// What takes the place of the entries of `old`, with the untracked cache that is right afterwards.
@@ -96,6 +116,19 @@ impl Index {
         }
         Ok(new)
     }
+}
+
+fn is_to_be_split(repo: &Repo) -> bool {
+    repo.config.flag("core.splitIndex") == Some(true)
+}
+
+/// Git refuses a sparse index that it is to split, and keeps none with conflicts. But older Gits crash when they make
+/// a full index sparse that has an intent-to-add entry outside the cone.
+fn may_be_sparse(repo: &Repo, edits: &BTreeMap<Bytes, IndexEdit>) -> bool {
+    let has = |is_such: fn(&Staging) -> bool| edits.values().any(|edit| is_such(&edit.staging));
+    !is_to_be_split(repo)
+        && (has(|staging| matches!(staging, Staging::IntentToAdd(_)))
+            || !has(|staging| matches!(staging, Staging::Unmerged(_))))
 }
 
 /// Once the index is newer than such a file, only a size of zero makes Git look at its content.
@@ -138,7 +171,7 @@ pub(in crate::git) fn state_of<'a>(repo: &Repo, entries: impl IntoIterator<Item 
 
 pub(in crate::git) fn encode_to(repo: &Repo, state: &State, out: &mut dyn Write) -> Result<()> {
     let entries = state.entries().iter().map(|entry| (entry.clone(), state));
-    encode::write(repo.hash_kind(), state.version(), entries, None, state, out)
+    encode::write(repo.hash_kind(), state.version(), entries, Extras::default(), out)
 }
 
 fn push(state: &mut State, path: &Bytes, item: Item, flags: Flags) {
