@@ -1,3 +1,5 @@
+mod alias;
+
 fn main() -> std::process::ExitCode {
-    git_handoff::cli::main(Some("ff"))
+    alias::run("ff")
 }

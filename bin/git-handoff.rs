@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    git_handoff::cli::main(None)
+    git_handoff::cli::main()
 }

@@ -58,11 +58,10 @@ pub fn definition() -> clap::Command {
     Cli::command()
 }
 
-/// `implied` is the subcommand that this executable's name stands for.
-pub fn main(implied: Option<&str>) -> ExitCode {
+pub fn main() -> ExitCode {
     // SAFETY: no thread has been started.
     unsafe { git::forget_repository_variables() };
-    let words = command_words(implied);
+    let words = command_words();
     let arguments = &words[1..];
     // A shell runs this before every prompt, and building the parser would be much of its time.
     if arguments == ["prompt"] {
@@ -90,16 +89,14 @@ pub fn main(implied: Option<&str>) -> ExitCode {
 }
 
 /// The program's arguments, with the subcommand that its name stands for.
-fn command_words(implied: Option<&str>) -> Vec<OsString> {
+fn command_words() -> Vec<OsString> {
     let mut words: Vec<OsString> = std::env::args_os().collect();
-    // Any of the executables can be started under another's name: through the links that `setup` makes on a machine,
-    // or as the other end of a local handoff.
+    // On a machine, `setup` makes links to the program under these names.
     let implied = match words.first().and_then(|path| Path::new(path).file_name()?.to_str()) {
-        Some("git-handoff") => None,
         Some("git-handoff-push") => Some("push"),
         Some("git-handoff-pull") => Some("pull"),
         Some("git-handoff-ff") => Some("ff"),
-        _ => implied,
+        _ => None,
     };
     if let Some(implied) = implied {
         words.insert(1, implied.into());
