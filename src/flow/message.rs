@@ -52,6 +52,9 @@ pub enum Request {
     Status {
         about: Vec<Id>,
         with_work: bool,
+        /// Says what else counts as work.
+        #[serde(default)]
+        options: Options,
     },
     /// Take the steps that are left of a handoff that has landed, and with `run` start its turn.
     Finish {

@@ -7,6 +7,7 @@ pub mod conversation;
 mod depart;
 pub mod doctor;
 mod drift;
+mod due;
 pub mod fast_forward;
 mod finished;
 pub mod install;

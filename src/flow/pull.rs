@@ -79,7 +79,7 @@ pub fn pull_all(
             .into_iter()
             .map(|report| (report.branch.clone(), finish(store, carrier, report, options)))
             .collect();
-        for wanted in carrier.list(store)? {
+        for wanted in carrier.list(store, options)? {
             interrupt::check()?;
             // The first may take this worktree; a later one must not turn it out again.
             let here = repo.root.as_path().into();

@@ -8,6 +8,7 @@ use super::{
     conversation::{guard, sequel, watch},
     depart::{Departure, Outgoing, Packing},
     drift::edited_since,
+    due::has_something_to_send,
     lanes::{self, Place},
     report::{LaneOutcome, Report},
     session::route_changed,
@@ -73,7 +74,7 @@ pub fn push_all(
                     let may_run = options.agents.run.is_some() && carrier.destination().is(lane.peer.as_ref());
                     Ok(may_run || !matches!(lane.tenure.custody, Custody::Here | Custody::Away { .. }))
                 }
-                _ => place.has_work(),
+                _ => has_something_to_send(place, &store.state, options),
             };
             // Each lane gets a worktree of its own there, as it has here.
             let worktree = options.worktree || !place.repo.worktree_name().is_empty() || !place.is_checked_out;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Options, carrier,
     conversation::runs::{self, RunStatus},
+    due::has_something_to_send,
     finished::is_finished,
     lanes::{self, Place},
     report::{Report, Summary},
@@ -96,19 +97,24 @@ impl Waiting {
 pub fn local(repo: &Repo) -> Result<Status> {
     let store = repo.handoff_dir().exists().then(|| Store::lock_within(repo, Duration::ZERO).ok()).flatten();
     let resumed = store.map(Session::with).transpose()?.and_then(|mut session| session.take_resumed(|_| true));
-    Ok(Status { lanes: lanes(repo, &State::read(repo)?, false, false)?, remote: None, resumed })
+    Ok(Status { lanes: lanes(repo, &State::read(repo)?, false, None)?, remote: None, resumed })
 }
 
 pub fn with_remote(repo: &Repo, destination: Destination) -> Result<Status> {
     carrier::with(repo, destination, &Options::default(), false, |session, carrier| {
         let remote = Remote { name: carrier.destination().name.clone(), ..carrier.look(&mut session.store)? };
         let resumed = session.take_resumed(|_| true);
-        Ok(Status { lanes: lanes(repo, &session.store.state, false, false)?, remote: Some(remote), resumed })
+        Ok(Status { lanes: lanes(repo, &session.store.state, false, None)?, remote: Some(remote), resumed })
     })
 }
 
 /// This worktree's lane and those that were ever handed off; with `every_worktree`, the other worktrees' too.
-pub(super) fn lanes(repo: &Repo, state: &State, every_worktree: bool, with_work: bool) -> Result<Vec<LaneStatus>> {
+pub(super) fn lanes(
+    repo: &Repo,
+    state: &State,
+    every_worktree: bool,
+    work_for: Option<&Options>,
+) -> Result<Vec<LaneStatus>> {
     let (mut found, places) = (Vec::new(), lanes::all_places(repo, state)?);
     for place in &places {
         let id = place.lane(state);
@@ -117,7 +123,8 @@ pub(super) fn lanes(repo: &Repo, state: &State, every_worktree: bool, with_work:
         });
         let current = place.is_checked_out && place.repo.git_dir == repo.git_dir;
         if lane.is_some() || current || every_worktree {
-            let has_work = with_work && place.has_work()?;
+            // A lane that cannot be judged is offered, so that its pull names the cause and the others go on.
+            let has_work = work_for.is_some_and(|options| has_something_to_send(place, state, options).unwrap_or(true));
             let run = lane.map(|lane| runs::status(repo, state, lane)).transpose()?.flatten();
             found.push(LaneStatus { lane: id, has_work, run, ..describe(repo, lane, Some(place), current)? });
         }

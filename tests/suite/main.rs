@@ -53,6 +53,7 @@ mod conversations_running;
 mod custody;
 mod destinations;
 mod doctor;
+mod due;
 mod expiry;
 // Release builds hold no fail points.
 #[cfg(debug_assertions)]

@@ -114,7 +114,7 @@ impl Carrier for FileCarrier<'_> {
         Ok(Remote { waiting: vec![Waiting::of(&self.capsule()?)], ..Remote::default() })
     }
 
-    fn list(&mut self, _: &mut Store<'_>) -> Result<Vec<Wanted>> {
+    fn list(&mut self, _: &mut Store<'_>, _: &Options) -> Result<Vec<Wanted>> {
         Ok(vec![Wanted { branch: self.capsule()?.position.branch, ..Wanted::default() }])
     }
 

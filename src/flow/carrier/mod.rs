@@ -87,7 +87,7 @@ pub trait Carrier {
     fn look(&mut self, store: &mut Store<'_>) -> Result<Remote>;
 
     /// The lanes that `pull --all` takes.
-    fn list(&mut self, store: &mut Store<'_>) -> Result<Vec<Wanted>>;
+    fn list(&mut self, store: &mut Store<'_>, options: &Options) -> Result<Vec<Wanted>>;
 
     fn fetch(&mut self, store: &mut Store<'_>, site: Site, wanted: &Wanted, options: &Options) -> Result<Fetched>;
 

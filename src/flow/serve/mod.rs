@@ -119,10 +119,10 @@ impl Server<'_, '_> {
                 Request::Fetch { wanted, options, asker } => self.give(&wanted, &options, &asker),
                 Request::Claim { subject, claimant } => self.answer_claim(subject, claimant, None).map(Reply::Verdict),
                 Request::Withdraw(subject) => self.refuse(subject).map(Reply::Verdict),
-                Request::Status { about, with_work } => {
+                Request::Status { about, with_work, options } => {
                     let state = &self.session.store.state;
                     let verdicts = about.into_iter().filter_map(|id| Some((id, state.verdicts.get(id)?))).collect();
-                    status::lanes(self.session.store.repo, state, true, with_work)
+                    status::lanes(self.session.store.repo, state, true, with_work.then_some(&options))
                         .map(|lanes| Reply::Status { lanes, verdicts })
                 }
                 Request::Finish { handoff, run } => sequel::finish(&self.session.store, handoff, run.as_ref())

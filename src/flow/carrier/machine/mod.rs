@@ -211,11 +211,11 @@ impl Carrier for Machine<'_> {
     }
 
     fn look(&mut self, store: &mut Store<'_>) -> Result<Remote> {
-        self.status(store, false)
+        self.status(store, None)
     }
 
-    fn list(&mut self, store: &mut Store<'_>) -> Result<Vec<Wanted>> {
-        self.lanes_to_take(store)
+    fn list(&mut self, store: &mut Store<'_>, options: &Options) -> Result<Vec<Wanted>> {
+        self.lanes_to_take(store, options)
     }
 
     fn fetch(&mut self, store: &mut Store<'_>, site: Site, wanted: &Wanted, options: &Options) -> Result<Fetched> {

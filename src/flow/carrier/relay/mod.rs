@@ -252,7 +252,7 @@ impl Carrier for RelayCarrier<'_> {
         self.survey(store)
     }
 
-    fn list(&mut self, store: &mut Store<'_>) -> Result<Vec<Wanted>> {
+    fn list(&mut self, store: &mut Store<'_>, _: &Options) -> Result<Vec<Wanted>> {
         self.all_waiting(store)
     }
 

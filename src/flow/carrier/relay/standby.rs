@@ -14,6 +14,7 @@ use crate::{
         Options,
         depart::{Departure, Outgoing, subject},
         drift::is_as_sent,
+        due::has_something_to_send,
         lanes::Place,
         pair::{how_to_pair, key_name},
         report::{LaneOutcome, Report},
@@ -55,7 +56,7 @@ impl RelayCarrier<'_> {
             } else if lane.tenure.is_fenced() {
                 continue;
             } else {
-                match place.has_work().map(|has_work| has_work || options.stash || !options.include.is_empty()) {
+                match has_something_to_send(place, &store.state, options) {
                     Ok(true) => self.refresh(store, place, &lane, &key, options),
                     Ok(false) if lane.standby.is_none() => continue,
                     Ok(false) => {

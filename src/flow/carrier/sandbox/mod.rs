@@ -200,12 +200,12 @@ impl Carrier for SandboxCarrier<'_> {
         Ok(all)
     }
 
-    fn list(&mut self, store: &mut Store<'_>) -> Result<Vec<Wanted>> {
+    fn list(&mut self, store: &mut Store<'_>, options: &Options) -> Result<Vec<Wanted>> {
         let mut all = Vec::new();
         for instance in instances(&store.state, &self.sandbox).into_iter().cloned().collect::<Vec<_>>() {
             if instance.may_hold_work() {
                 // An instance that cannot be reached is reported with its own lane.
-                let found = self.reach(store, &instance, None).and_then(|machine| machine.list(store));
+                let found = self.reach(store, &instance, None).and_then(|machine| machine.list(store, options));
                 for wanted in found.into_iter().flatten().filter(|wanted| wanted.lane != Some(instance.lane)) {
                     if let Some(branch) = wanted.branch.clone().filter(|branch| !self.found_in.contains_key(branch))
                         && instance_of(&store.state, &self.sandbox, store.state.lane_of_branch(&branch)).is_none()

@@ -1,0 +1,43 @@
+//! Which lanes `--all` takes, and which need a standby copy.
+
+use anyhow::Result;
+
+use super::{Options, drift::edited_in, lanes::Place};
+use crate::{
+    base::bytes::Bytes,
+    custody::store::State,
+    sidecar::{manifest::Entry, store},
+    snapshot::{scan::Wishes, selection::standing_patterns},
+};
+
+pub fn has_something_to_send(place: &Place, state: &State, options: &Options) -> Result<bool> {
+    Ok(place.has_work()? || has_extras(place, state, options)?)
+}
+
+/// Stashes and ignored files, of which `git status` says nothing.
+fn has_extras(place: &Place, state: &State, options: &Options) -> Result<bool> {
+    let repo = &place.repo;
+    let lane = place.lane(state).map(|id| &state.lanes[&id]).filter(|lane| lane.worktree == repo.worktree_name());
+    let last = lane.and_then(|lane| lane.base).map(|id| store::load(repo, id)).transpose()?.flatten();
+    let previous = last.as_ref().map(|last| &last.manifest);
+    let entries = previous.iter().flat_map(|manifest| &manifest.snapshots).flat_map(|snapshot| &snapshot.entries);
+    // A submodule may have patterns of its own.
+    let may_have_any = options.stash
+        || !options.include.is_empty()
+        || entries.filter_map(Entry::carried).next().is_some()
+        || !standing_patterns(&repo.root)?.is_empty()
+        || repo.root.join(".gitmodules").exists();
+    if !may_have_any {
+        return Ok(false);
+    }
+    let (include, stashes) = (&options.include, options.stash);
+    let now = place.scan(&Wishes { include, stashes, previous, number: 0, oldest_copy: 0 })?;
+    let mut files: Vec<Bytes> =
+        now.parts.iter().flat_map(|part| part.files.iter().map(|file| part.snapshot.path().join(&file.path))).collect();
+    // Otherwise a file that always travels would make its lane due for ever.
+    if let Some(last) = last.as_ref().filter(|_| include.is_empty()) {
+        let edited = edited_in(&now, last)?;
+        files.retain(|path| edited.binary_search(path).is_ok());
+    }
+    Ok(now.tally.stashes > 0 || !files.is_empty())
+}
