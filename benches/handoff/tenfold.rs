@@ -20,6 +20,7 @@ pub fn there_and_back(lab: &Lab) {
         round.time("status", &lab.laptop, "git handoff status");
         round.time("(one git status)", &lab.laptop, "git status --porcelain -uall");
     });
+    println!("  the index is {}", size(lab.laptop.folder.join(".git/index").metadata().unwrap().len()));
 }
 
 /// Each is a tracking branch with a commit of its own.

@@ -80,18 +80,25 @@ pub fn file(lab: &Lab) {
 }
 
 pub fn fence(lab: &Lab) {
+    const COMMIT: &str = "commit -q --allow-empty -m Step";
     let (laptop, other, refs) = (&lab.laptop, lab.laptop.at("../other"), lab.options.scaled(5_000));
     run(laptop, "git worktree add -q -b other ../other");
+    // What Git takes to start the same hooks is the floor for any fence.
+    let empty_hooks = r#""$world/empty-hooks""#;
+    laptop.sh(&format!("for hook in pre-commit reference-transaction; do program {empty_hooks}/$hook ''; done"));
     let creations: String = (0..refs).map(|n| format!("create refs/many/{n} refs/heads/main\n")).collect();
     feed(&lab.forge, "git update-ref --stdin; git pack-refs --all", &creations);
     let table = lab.rounds(|round| {
         Work::fresh(lab);
+        // The first commit after new work is slower, whatever its hooks.
+        run(&other, &format!("git {COMMIT}"));
+        round.time("commit, empty hooks", &other, &format!("git -c core.hooksPath={empty_hooks} {COMMIT}"));
         for state in ["no fence", "fenced"] {
             if state == "fenced" {
                 run(laptop, "git handoff push desk");
             }
             assert_eq!(laptop.can_commit(), state != "fenced");
-            round.time(&format!("commit, {state}"), &other, "git commit -q --allow-empty -m Step");
+            round.time(&format!("commit, {state}"), &other, &format!("git {COMMIT}"));
             let fetch = r#"git fetch -q "$origin" 'refs/many/*:refs/remotes/many/*'"#;
             round.time(&format!("fetch, {state}"), &other, fetch);
             let deletions = run(&other, "git for-each-ref --format='delete %(refname)' refs/remotes/many");
@@ -100,6 +107,7 @@ pub fn fence(lab: &Lab) {
         }
     });
     table.compare("commit, fenced", "commit, no fence");
+    table.compare("commit, empty hooks", "commit, no fence");
     table.compare("fetch, fenced", "fetch, no fence");
 }
 
