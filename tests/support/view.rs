@@ -80,7 +80,7 @@ impl Machine {
         let script = format!(
             r#"ref={}
             if tip=$(git rev-parse -q --verify "$ref"); then set -- "$tip^{{tree}}" -p "$tip"; else set -- $(git mktree); fi
-            probe=$(git commit-tree -m probe "$@")
+            probe=$(git -c user.name=Probe -c user.email=probe@example.invalid commit-tree -m probe "$@")
             printf 'start\nupdate %s %s\nprepare\nabort\n' "$ref" "$probe" | git update-ref --stdin || true"#,
             quote(reference)
         );
