@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::bytes::Bytes;
+use super::{bytes::Bytes, text::count};
 
 /// In a fix, stands for the command that the user typed, which only the command line knows.
 pub const AGAIN: &str = "{again}";
@@ -91,7 +91,7 @@ impl std::fmt::Display for Stop {
                 let titles: Vec<&str> = blockers.iter().map(|blocker| blocker.title.as_str()).collect();
                 out.write_str(&titles.join("; "))
             }
-            Self::Conflict(paths) => write!(out, "both sides changed {} paths", paths.len()),
+            Self::Conflict(paths) => write!(out, "both sides changed {}", count(paths.len(), "path")),
             Self::Unknown(blocker) => out.write_str(&blocker.title),
             Self::Failed(message) => out.write_str(message),
         }

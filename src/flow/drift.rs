@@ -57,8 +57,7 @@ fn rescan(place: &Place, sent: &Handoff, options: &Options) -> Result<Scan> {
     place.scan(&Wishes { include, stashes, previous, number: 0, oldest_copy: 0 })
 }
 
-/// In order of path.
-pub(super) fn edited_in(now: &Scan, sent: &Handoff) -> Result<Vec<Bytes>> {
+fn edited_in(now: &Scan, sent: &Handoff) -> Result<Vec<Bytes>> {
     let mut edited = BTreeSet::new();
     for (part, repo) in now.parts.iter().zip(&now.repos) {
         let (now, folder) = (&part.snapshot, part.snapshot.path());

@@ -2,9 +2,8 @@
 
 use anyhow::Result;
 
-use super::{Options, drift::edited_in, lanes::Place};
+use super::{Options, lanes::Place};
 use crate::{
-    base::bytes::Bytes,
     custody::store::State,
     sidecar::{manifest::Entry, store},
     snapshot::{scan::Wishes, selection::standing_patterns},
@@ -14,7 +13,8 @@ pub fn has_something_to_send(place: &Place, state: &State, options: &Options) ->
     Ok(place.has_work()? || has_extras(place, state, options)?)
 }
 
-/// Stashes and ignored files, of which `git status` says nothing.
+/// Stashes and ignored files, of which `git status` says nothing. A file counts even if it is as it was last sent, since
+/// that handoff may have been undone, or have gone elsewhere.
 fn has_extras(place: &Place, state: &State, options: &Options) -> Result<bool> {
     let repo = &place.repo;
     let lane = place.lane(state).map(|id| &state.lanes[&id]).filter(|lane| lane.worktree == repo.worktree_name());
@@ -31,13 +31,6 @@ fn has_extras(place: &Place, state: &State, options: &Options) -> Result<bool> {
         return Ok(false);
     }
     let (include, stashes) = (&options.include, options.stash);
-    let now = place.scan(&Wishes { include, stashes, previous, number: 0, oldest_copy: 0 })?;
-    let mut files: Vec<Bytes> =
-        now.parts.iter().flat_map(|part| part.files.iter().map(|file| part.snapshot.path().join(&file.path))).collect();
-    // Otherwise a file that always travels would make its lane due for ever.
-    if let Some(last) = last.as_ref().filter(|_| include.is_empty()) {
-        let edited = edited_in(&now, last)?;
-        files.retain(|path| edited.binary_search(path).is_ok());
-    }
-    Ok(now.tally.stashes > 0 || !files.is_empty())
+    let tally = place.scan(&Wishes { include, stashes, previous, number: 0, oldest_copy: 0 })?.tally;
+    Ok(tally.stashes + tally.untracked > 0)
 }

@@ -19,7 +19,7 @@ fn all_ways() -> [fn(&Machine, &Machine, &str) -> String; 2] {
 }
 
 #[test]
-fn an_included_file_makes_its_lane_due_while_it_is_new_or_edited() {
+fn an_included_file_makes_its_lane_due() {
     for move_all in all_ways() {
         let World { laptop, desk, .. } = &including_env();
         assert_eq!(move_all(laptop, desk, ""), "unchanged");
@@ -27,13 +27,22 @@ fn an_included_file_makes_its_lane_due_while_it_is_new_or_edited() {
         assert_eq!(move_all(laptop, desk, ""), "done");
         assert_eq!(desk.sh("cat .env"), "first");
         assert_holder(desk, laptop);
+    }
+}
 
-        assert_eq!(move_all(laptop, desk, ""), "unchanged");
-        laptop.handoff(&format!("pull {}", quote(&desk.folder))).done();
-        laptop.handoff(&format!("push --all {}", quote(&desk.folder))).unchanged();
-        laptop.sh("echo second >.env");
-        assert_eq!(move_all(laptop, desk, ""), "done");
-        assert_eq!(desk.sh("cat .env"), "second");
+#[test]
+fn an_included_file_is_still_due_after_a_handoff_that_left_none_there() {
+    for earlier in [
+        "git handoff push $desk; git -C $desk handoff undo; git handoff abort",
+        "git handoff push --keep ../backup.bundle",
+    ] {
+        for move_all in all_ways() {
+            let World { laptop, desk, .. } = &including_env();
+            laptop.sh(&format!("echo first >.env; {earlier}"));
+            assert!(!desk.has(".env"));
+            assert_eq!(move_all(laptop, desk, ""), "done", "{earlier}");
+            assert_eq!(desk.sh("cat .env"), "first");
+        }
     }
 }
 
@@ -76,4 +85,21 @@ fn an_included_file_is_reason_enough_for_a_standby_copy() {
     laptop.handoff("push --standby --all").done();
     desk.handoff("pull --yes").done();
     assert_eq!(desk.sh("cat .env"), "only-here");
+}
+
+#[test]
+fn a_standby_copy_goes_to_origin_after_a_handoff_to_a_machine() {
+    let World { laptop, origin, .. } = &World::new();
+    laptop.sh("echo new >new.txt; git handoff push $desk; git handoff pull");
+    assert_eq!(laptop.handoff("push --standby").done().field("peer"), "origin");
+    origin.handoff_ref();
+}
+
+#[test]
+fn deleting_an_included_file_there_leaves_the_one_here() {
+    let World { laptop, desk, .. } = &including_env();
+    laptop.sh("echo only-here >.env; git handoff push $desk");
+    desk.git("clean -qfx");
+    laptop.handoff("pull").done();
+    assert_eq!(laptop.sh("cat .env"), "only-here");
 }

@@ -9,7 +9,7 @@ use crate::{
         },
         transfer::Transfer,
     },
-    flow::{Options, install, push, session, skipped_branches},
+    flow::{Options, auto, install, push, session, skipped_branches},
     git::Repo,
 };
 
@@ -49,7 +49,10 @@ pub struct Push {
 impl Push {
     pub fn run(self, ui: &Ui) -> Result<Outcome> {
         let repo = Repo::current()?;
-        let destination = session::destination(&repo, self.place.as_deref())?;
+        let destination = match self.place.as_deref() {
+            None if self.standby => auto::standby_destination(&repo)?,
+            typed => session::destination(&repo, typed)?,
+        };
         let options = Options {
             note: self.note,
             standby: self.standby,

@@ -43,16 +43,31 @@ fn options() -> Options {
     Options { standby: true, ..Options::default() }
 }
 
-/// The first copies are made at once, which also proves that the relay is one, and can be reached.
-pub fn on(repo: &Repo, typed: Option<&str>, wished: Option<Scheduler>) -> Result<(Vec<LaneOutcome>, Report)> {
-    check_key_is_stored()?;
-    let (folder, before) = (enrolment::folder()?, Health::read(repo)?.map(|health| health.relay));
-    let (scheduler, job) = (Scheduler::choose(wished)?, scheduler::job(&folder)?);
+/// Where the schedule leaves its copies, or would.
+fn usual_relay(repo: &Repo) -> Result<Option<String>> {
     let is_relay = |name: &String| {
         session::destination(repo, Some(name)).is_ok_and(|found| matches!(found.route, Route::Relay(_)))
     };
-    let usual = || repo.config.text("handoff.default").filter(is_relay).or_else(|| repo.origin());
-    let destination = session::destination(repo, typed.map(String::from).or(before).or_else(usual).as_deref())?;
+    let before = Health::read(repo)?.map(|health| health.relay);
+    Ok(before.or_else(|| repo.config.text("handoff.default").filter(is_relay)).or_else(|| repo.origin()))
+}
+
+/// For a standby copy with no `<where>`: that of a handoff, unless past handoffs have shown it to be no relay.
+pub fn standby_destination(repo: &Repo) -> Result<Destination> {
+    let of_handoff = session::destination(repo, None)?;
+    let is_known = State::read(repo)?.lanes.values().any(|lane| of_handoff.is(lane.other_end()));
+    if !is_known || matches!(of_handoff.route, Route::Relay(_)) {
+        return Ok(of_handoff);
+    }
+    session::destination(repo, usual_relay(repo)?.as_deref())
+}
+
+/// The first copies are made at once, which also proves that the relay is one, and can be reached.
+pub fn on(repo: &Repo, typed: Option<&str>, wished: Option<Scheduler>) -> Result<(Vec<LaneOutcome>, Report)> {
+    check_key_is_stored()?;
+    let folder = enrolment::folder()?;
+    let (scheduler, job) = (Scheduler::choose(wished)?, scheduler::job(&folder)?);
+    let destination = session::destination(repo, typed.map(String::from).or(usual_relay(repo)?).as_deref())?;
     withdraw(repo, |copy| !destination.is(Some(copy)))?;
     let lanes = standby::copy_all(repo, destination.clone(), &options())?;
 
