@@ -12,5 +12,6 @@ pub mod site;
 pub mod stage;
 pub mod sweep;
 pub mod undo;
+mod upstream;
 pub mod view;
 mod writer;

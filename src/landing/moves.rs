@@ -12,10 +12,7 @@ use crate::{
         text::{count, git_in, shell_word},
     },
     git::{Oid, Repo, history::Excluded, refs::branch_ref},
-    sidecar::{
-        capsule::Position,
-        manifest::{Snapshot, Upstream},
-    },
+    sidecar::{capsule::Position, manifest::Snapshot},
     snapshot::position,
 };
 
@@ -39,6 +36,9 @@ impl Moves {
                 moves.follow(repo, branch, upstream)?;
             }
         }
+        if site.is_fresh && repo.remotes().is_empty() {
+            moves.track_origin(repo, snapshot)?;
+        }
         if !snapshot.stashes.is_empty() {
             let here: Vec<Oid> = repo.stashes()?.into_iter().map(|(id, _)| id).collect();
             moves.stashes.after = snapshot
@@ -51,7 +51,7 @@ impl Moves {
         Ok(moves)
     }
 
-    fn set_ref(&mut self, repo: &Repo, name: String, after: Option<Oid>) -> Result<()> {
+    pub(super) fn set_ref(&mut self, repo: &Repo, name: String, after: Option<Oid>) -> Result<()> {
         let before = repo.resolve(&name)?;
         self.refs.extend((before != after).then_some((name, Change { before, after })));
         Ok(())
@@ -60,35 +60,6 @@ impl Moves {
     pub fn set_config(&mut self, repo: &Repo, key: String, after: Option<String>) {
         let before = repo.config.text(&key);
         self.config.extend((before != after).then_some((key, Change { before, after })));
-    }
-
-    /// Gives the branch the same upstream, and brings the tracking branch forward, never back.
-    fn follow(&mut self, repo: &Repo, branch: &str, upstream: &Upstream) -> Result<()> {
-        let remotes = repo.remotes();
-        let is_same = |name: &&String| upstream.identity.is_some() && repo.remote_identity(name) == upstream.identity;
-        let namesake = remotes.iter().find(|name| **name == upstream.remote);
-        let Some(remote) = namesake
-            .filter(is_same)
-            .or(remotes.iter().find(is_same))
-            .or(namesake)
-            .map(String::as_str)
-            .or((upstream.remote == ".").then_some("."))
-        else {
-            return Ok(());
-        };
-        self.set_config(repo, format!("branch.{branch}.remote"), Some(remote.into()));
-        self.set_config(repo, format!("branch.{branch}.merge"), Some(upstream.merge.clone()));
-        let tracking = repo.tracking_ref(remote, &upstream.merge).filter(|name| name.starts_with("refs/remotes/"));
-        if let (Some(name), Some(tip)) = (tracking, upstream.tip) {
-            let is_ahead = match repo.resolve(&name)? {
-                Some(here) => here != tip && repo.is_reached(here, &[tip])?,
-                None => repo.ref_in_the_way(&name)?.is_none(),
-            };
-            if is_ahead {
-                self.set_ref(repo, name, Some(tip))?;
-            }
-        }
-        Ok(())
     }
 
     /// Refuses to move a branch or a detached HEAD off a commit that is neither in its upstream nor under `safe`.

@@ -126,7 +126,7 @@ pub fn submodule_sites(
 ) -> Result<Vec<Option<Site>>> {
     let mut sites: Vec<Option<Site>> = Vec::new();
     for (at, snapshot) in manifest.snapshots.iter().enumerate() {
-        let Some(Submodule { path, name, pristine }) = &snapshot.submodule else { continue };
+        let Some(Submodule { path, name, pristine, .. }) = &snapshot.submodule else { continue };
         let root = top.root.join(path.as_path());
         let parent = match parent_of(manifest, at) {
             0 => Some(top),

@@ -115,3 +115,19 @@ fn its_own_fence_and_its_parents_leave_each_other_alone() {
     here.handoff("push $world/lib").blocked("lane-fenced");
     assert_holder(&there, &here);
 }
+
+on_each_route!(one_that_was_made_knows_what_is_published);
+fn one_that_was_made_knows_what_is_published(route: Route) {
+    let World { laptop, desk, .. } = with_submodules();
+    desk.clone_again("");
+    laptop.sh("(cd lib; git checkout -q main; save f 1); (cd lib/deep; save f 1)");
+    route.hand(&laptop, &desk);
+    for (folder, standing) in [("lib", "## main...origin/main [ahead 1]"), ("lib/deep", "## HEAD (no branch)")] {
+        let made = desk.at(folder);
+        assert_eq!(made.sh("git status -sb | head -n 1"), standing);
+        assert_eq!(made.git("rev-list --count HEAD --not --remotes"), "1", "{folder}");
+    }
+    assert_eq!(desk.handoff("push --dry-run --keep ../copy.bundle").json()["tally"]["commits"], 2);
+    let fetched = desk.at("lib/deep").sh("git fetch -q --prune; git for-each-ref --format='%(refname)' refs/remotes");
+    assert!(fetched.contains("origin/main") && !fetched.contains("handoff-base"), "{fetched}");
+}

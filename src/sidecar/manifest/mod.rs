@@ -63,6 +63,9 @@ pub struct Submodule {
     pub name: Bytes,
     /// It has nothing that its remote lacks, and stands where its parent's index says.
     pub pristine: bool,
+    /// A commit that it builds on and that its origin has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub published: Option<Oid>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -86,7 +86,10 @@ pub fn scan(top: &Repo, wishes: &Wishes<'_>) -> Result<Scan> {
                 snapshot.entries.is_empty() && snapshot.operation.name().is_none() && snapshot.stashes.is_empty();
             let pristine =
                 is_published && is_idle && snapshot.linked.is_empty() && snapshot.position.commit() == Some(commit);
-            snapshot.submodule = Some(Submodule { path: folder.clone(), name, pristine });
+            // With another remote, it is not known which of them has the commit.
+            let history = part.unpublished.as_ref().filter(|_| repo.remotes() == ["origin"]);
+            let published = history.and_then(|history| history.boundary.first().copied());
+            snapshot.submodule = Some(Submodule { path: folder.clone(), name, pristine, published });
             for above in scan.parts.iter_mut().filter_map(|part| part.snapshot.submodule.as_mut()) {
                 above.pristine &= pristine || !folder.folders().any(|folder| folder == &above.path[..]);
             }
