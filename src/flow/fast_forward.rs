@@ -98,7 +98,7 @@ pub fn fast_forward(repo: &Repo, source: Option<Destination>, options: &Options)
                     branch: Some(branch.clone()),
                     lane: session.store.state.lane_of_branch(&branch),
                     commits_only: true,
-                    owed_by: None,
+                    ..Wanted::default()
                 };
                 let site = Site::new(repo.reopen()?, Bytes::default());
                 let Fetched::Handoff(reception, _) = carrier.fetch(&mut session.store, site, &wanted, options)? else {

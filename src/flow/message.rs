@@ -163,6 +163,9 @@ pub struct Wanted {
     pub owed_by: Option<Id>,
     /// For `ff`.
     pub commits_only: bool,
+    /// It is not in the checkout that was dialled, so `--all` keeps it out of this one too.
+    #[serde(skip)]
+    pub is_apart: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

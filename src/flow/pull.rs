@@ -38,7 +38,7 @@ fn wanted(store: &Store<'_>, branch: Option<&str>) -> Result<Wanted> {
     } else {
         None
     };
-    Ok(Wanted { branch: branch.map(String::from), lane, owed_by, commits_only: false })
+    Ok(Wanted { branch: branch.map(String::from), lane, owed_by, ..Wanted::default() })
 }
 
 pub fn pull(
@@ -90,7 +90,7 @@ pub fn pull_all(
                 store,
                 carrier,
                 &wanted,
-                &Options { worktree: options.worktree || is_taken, ..options.clone() },
+                &Options { worktree: options.worktree || wanted.is_apart || is_taken, ..options.clone() },
                 person,
             );
             outcomes.push((

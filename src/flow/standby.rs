@@ -24,7 +24,7 @@ pub(super) fn copy(repo: &Repo, destination: Destination, options: &Options) -> 
             return Err(refusal(Refusal::Fenced, lane).into());
         }
         let branch = places[0].position.branch.clone();
-        let idle = format!("{} has no unpublished work, so it needs no standby copy.", lane_name(branch.as_deref()));
+        let idle = format!("{} has nothing to send, so it needs no standby copy.", lane_name(branch.as_deref()));
         outcome.map_or(Ok(Report::unchanged(branch, idle)), |(_, outcome)| outcome)
     })
 }

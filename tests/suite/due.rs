@@ -103,3 +103,14 @@ fn deleting_an_included_file_there_leaves_the_one_here() {
     laptop.handoff("pull").done();
     assert_eq!(laptop.sh("cat .env"), "only-here");
 }
+
+#[test]
+fn a_linked_worktrees_lane_leaves_the_main_checkout_alone() {
+    for move_all in all_ways() {
+        let World { laptop, desk, .. } = &including_env();
+        laptop.sh("git worktree add -qb one ../app-one; echo first >../app-one/.env");
+        assert_eq!(move_all(laptop, desk, ""), "done");
+        assert_eq!(desk.sh("git branch --show-current; cat ../app-one/.env"), "main\nfirst");
+        assert!(!desk.has(".env"));
+    }
+}

@@ -46,6 +46,8 @@ impl Machine<'_> {
             .into_iter()
             .filter(|lane| ["here", "preparing"].contains(&lane.state.as_str()));
         let lanes = lanes.filter(|lane| lane.has_work || lane.lane.is_some_and(|id| owed.contains(&id)));
-        Ok(lanes.map(|lane| Wanted { branch: lane.branch, lane: lane.lane, ..Wanted::default() }).collect())
+        Ok(lanes
+            .map(|lane| Wanted { branch: lane.branch, lane: lane.lane, is_apart: !lane.current, ..Wanted::default() })
+            .collect())
     }
 }

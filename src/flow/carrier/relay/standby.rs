@@ -61,7 +61,7 @@ impl RelayCarrier<'_> {
                     Ok(false) if lane.standby.is_none() => continue,
                     Ok(false) => {
                         idle.extend(id);
-                        said(format!("{name} has no unpublished work now, so it needs no copy on {relay}."))
+                        said(format!("{name} has nothing to send now, so it needs no copy on {relay}."))
                     }
                     Err(error) => Err(error),
                 }
