@@ -19,7 +19,7 @@ use crate::{
         plan::{Action, Resolution},
         site::Site,
         stage::stage,
-        undo::reverse,
+        undo::{reverse, reversible_parts},
     },
     route,
     sidecar::capsule::Position,
@@ -43,7 +43,7 @@ pub fn undo(repo: &Repo, force: bool, dry_run: bool) -> Result<Report> {
     };
     check_custody(&store.state, &journal, &folder)?;
 
-    let parts: Vec<&Part> = journal.parts.iter().filter(|part| !part.is_fresh).collect();
+    let parts = reversible_parts(&top, &journal)?;
     let mut sites = Vec::new();
     for part in &parts {
         let mut site = Site::new(part.open(&top)?, part.folder.clone());

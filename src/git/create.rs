@@ -35,9 +35,9 @@ impl Repo {
     }
 
     /// Gives the submodule at `path` the settings that `git submodule update --init` would. Nothing is fetched.
-    pub fn register_submodule(&self, path: &Bytes) -> Result<()> {
+    pub fn register_submodule(&self, path: &Bytes, needs_origin: bool) -> Result<()> {
         // A gitlink that .gitmodules does not list has no settings to get.
-        for step in ["init", "sync"] {
+        for step in ["init"].into_iter().chain(needs_origin.then_some("sync")) {
             self.git().env("GIT_LITERAL_PATHSPECS", "1").args(["submodule", "-q", step, "--"]).arg(path).output()?;
         }
         Ok(())

@@ -106,7 +106,11 @@ impl Repo {
 
     /// What names this remote's repository in every clone.
     pub fn remote_identity(&self, name: &str) -> Option<String> {
-        Some(normalise(&self.absolute(self.config.rewrite_url(&self.remote_url(name)?))))
+        Some(self.identity_of(&self.remote_url(name)?))
+    }
+
+    pub fn identity_of(&self, url: &str) -> String {
+        normalise(&self.absolute(self.config.rewrite_url(url)))
     }
 
     /// What a new clone gets as its origin.

@@ -158,6 +158,11 @@ impl Folder {
 }
 
 impl Part {
+    /// Only a submodule with no checkout has neither a branch nor a commit, so this is the undo of a fresh one.
+    pub fn loses_its_checkout(&self) -> bool {
+        !self.folder.is_empty() && self.moves.position.after == Position::default()
+    }
+
     /// This part's repository, in the lane's worktree `top`.
     pub fn open(&self, top: &Repo) -> Result<Repo> {
         if self.folder.is_empty() {

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     base::{
         blocker::{AGAIN, Blocker},
-        text::{count, git_in, shell_word},
+        text::{count, shell_word},
     },
     git::{Oid, Repo, history::Excluded, refs::branch_ref},
     sidecar::{capsule::Position, manifest::Snapshot},
@@ -32,12 +32,11 @@ impl Moves {
         };
         if let Some(branch) = branch {
             moves.set_ref(repo, branch_ref(branch), after.tip)?;
-            if let Some(upstream) = &snapshot.upstream {
-                moves.follow(repo, branch, upstream)?;
-            }
         }
         if site.is_fresh && repo.remotes().is_empty() {
             moves.track_origin(repo, snapshot)?;
+        } else if let (Some(branch), Some(upstream)) = (branch, &snapshot.upstream) {
+            moves.follow(repo, branch, upstream)?;
         }
         if !snapshot.stashes.is_empty() {
             let here: Vec<Oid> = repo.stashes()?.into_iter().map(|(id, _)| id).collect();
@@ -95,7 +94,7 @@ impl Moves {
                         true => (String::new(), under_another_name(branch)),
                         false => (
                             format!(" of {}", site.folder),
-                            format!("git -C {} branch -m {1} {1}-here", shell_word(&site.folder), shell_word(branch)),
+                            format!("{} branch -m {1} {1}-here", site.git_command(), shell_word(branch)),
                         ),
                     };
                     let title = format!(
@@ -114,7 +113,7 @@ impl Moves {
                     "the destination's HEAD is detached at {}, which no branch and no handoff has",
                     head.short()
                 );
-                let git = git_in(&site.folder);
+                let git = site.git_command();
                 Err(Blocker::new("lane-diverged", title, format!("{git} branch detached-{0} {0}", head.short())).into())
             }
             _ => Ok(()),

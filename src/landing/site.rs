@@ -10,7 +10,11 @@ use std::{
 use anyhow::{Result, anyhow};
 
 use crate::{
-    base::{bytes::Bytes, id::Id},
+    base::{
+        bytes::Bytes,
+        id::Id,
+        text::{git_in, shell_word},
+    },
     git::{Repo, index::Index, object::HashKind, status::Untracked, tree::Trees},
     sidecar::{
         capsule::Position,
@@ -104,6 +108,15 @@ impl Site {
         };
         self.survey = Surveying::Done(Box::new(survey));
         Ok(self.survey())
+    }
+
+    /// The start of a Git command for this site, from the top of the lane.
+    pub fn git_command(&self) -> String {
+        // In a folder with no checkout, Git would find the parent.
+        match self.is_fresh {
+            true => format!("git --git-dir={} --work-tree=.", shell_word(Bytes::from(self.repo.git_dir.as_path()))),
+            false => git_in(&self.folder),
+        }
     }
 
     /// Only after [`Site::finish_survey`].

@@ -3,16 +3,41 @@
 use anyhow::Result;
 
 use super::{
-    journal::{Change, Folder, Moves, Part},
+    journal::{Change, Folder, Journal, Moves, Part},
     observe::Goal,
     plan::{Side, Version},
     site::Site,
     view::{Listed, Supply, View},
 };
 use crate::{
-    git::{Item, Mode, index::Staging},
+    git::{Item, Mode, Repo, index::Staging},
     snapshot::worktree::{self, Worktree},
 };
+
+/// A submodule that the landing checked out is left alone if the user has since replaced it, or if its parent has files
+/// to put back in its place.
+pub fn reversible_parts<'j>(top: &Repo, journal: &'j Journal) -> Result<Vec<&'j Part>> {
+    let mut parts = Vec::new();
+    for (at, part) in journal.parts.iter().enumerate() {
+        let is_contested = |above: &Part| {
+            let replaced =
+                above.steps.iter().filter(|step| step.file.as_ref().is_some_and(|file| file.found.is_some()));
+            let folder = part.folder.as_path();
+            let mut paths = replaced.map(|step| above.folder.join(&step.path));
+            paths.any(|path| path.as_path().starts_with(folder) || folder.starts_with(path.as_path()))
+        };
+        let is_as_made = || match top.submodule(&part.folder)? {
+            Some(found) => anyhow::Ok(
+                found.git_dir.canonicalize().ok() == top.git_dir.join(part.git_dir.as_path()).canonicalize().ok(),
+            ),
+            None => Ok(false),
+        };
+        if !part.is_fresh || !journal.parts[..at].iter().any(is_contested) && is_as_made()? {
+            parts.push(part);
+        }
+    }
+    Ok(parts)
+}
 
 /// The site must still be where the landing left it.
 pub fn reverse(site: &Site, part: &Part, folder: &Folder) -> Result<(Goal, Moves)> {
@@ -50,10 +75,11 @@ pub fn reverse(site: &Site, part: &Part, folder: &Folder) -> Result<(Goal, Moves
     for (name, value) in moves.refs.iter().filter(|(name, _)| !name.starts_with("refs/remotes/")) {
         refs.push((name.clone(), Change { before: repo.resolve(name)?, after: value.before }));
     }
+    let settings = moves.config.iter().filter(|(key, _)| !key.starts_with("remote."));
     let reversed = Moves {
         position: moves.position.reversed(),
         operation: Change { before: survey.operation.clone(), after: moves.operation.before.clone() },
-        config: moves.config.iter().map(|(key, value)| (key.clone(), value.reversed())).collect(),
+        config: settings.map(|(key, value)| (key.clone(), value.reversed())).collect(),
         stashes: moves.stashes.reversed(),
         refs,
     };

@@ -32,13 +32,16 @@ impl Moves {
     pub(super) fn track_origin(&mut self, repo: &Repo, snapshot: &Snapshot) -> Result<()> {
         let tracking = |branch: &str| format!("refs/remotes/origin/{branch}");
         self.set_config(repo, "remote.origin.fetch".into(), Some(format!("+refs/heads/*:{}", tracking("*"))));
-        let upstream = snapshot.upstream.as_ref().filter(|upstream| upstream.remote == "origin");
+        let Some(origin) = snapshot.submodule.as_ref().and_then(|submodule| submodule.origin.as_ref()) else {
+            return Ok(());
+        };
+        let upstream = snapshot.upstream.as_ref().filter(|upstream| upstream.remote == origin.remote);
         if let (Some(branch), Some(upstream)) = (&snapshot.position.branch, upstream) {
             self.follow_at(repo, branch, upstream, "origin", upstream.merge.strip_prefix("refs/heads/").map(tracking))?;
         }
         let has_any = self.refs.iter().any(|(name, _)| name.starts_with("refs/remotes/"))
             || !repo.list_refs("refs/remotes/")?.is_empty();
-        match snapshot.submodule.as_ref().and_then(|submodule| submodule.published) {
+        match origin.base {
             Some(commit) if !has_any && repo.has_commit(commit) && repo.is_reached(commit, &snapshot.commits())? => {
                 self.set_ref(repo, tracking("handoff-base"), Some(commit))
             }

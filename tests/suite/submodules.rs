@@ -131,3 +131,96 @@ fn one_that_was_made_knows_what_is_published(route: Route) {
     let fetched = desk.at("lib/deep").sh("git fetch -q --prune; git for-each-ref --format='%(refname)' refs/remotes");
     assert!(fetched.contains("origin/main") && !fetched.contains("handoff-base"), "{fetched}");
 }
+
+#[test]
+fn one_that_was_made_counts_as_published_only_what_its_own_origin_has() {
+    let fork = "git clone -q --bare $world/lib $world/fork";
+    for (arrange, unpublished, upstream) in [
+        ("git remote rename origin up".into(), "1", "origin/main"),
+        ("git checkout -qb topic --track main".into(), "1", ""),
+        (format!("{fork}; git remote add fork $world/fork; save f 2; git push -qu fork main"), "2", ""),
+        (format!("{fork}; git remote set-url origin $world/fork; save f 2; git push -q"), "4", ""),
+    ] {
+        let World { laptop, desk, .. } = with_submodules();
+        desk.clone_again("");
+        laptop.at("lib").sh(&format!("git checkout -q main; {arrange}; save f 1"));
+        Route::Push.hand(&laptop, &desk);
+        let made = desk.at("lib");
+        assert_eq!(made.git("rev-list --count HEAD --not --remotes"), unpublished, "{arrange}");
+        assert_eq!(made.git("branch --format='%(upstream:short)'"), upstream, "{arrange}");
+        assert_eq!(made.sh("git remote; git remote get-url origin"), made.sh("echo origin; echo $world/lib"));
+    }
+}
+
+#[test]
+fn the_fix_for_a_branch_of_one_that_is_deinitialised_renames_that_branch() {
+    let World { laptop, desk, .. } = with_submodules();
+    desk.sh("(cd lib; git checkout -q main; save f mine); git submodule -q deinit -f lib");
+    laptop.sh("cd lib; git checkout -q main; save f 1");
+    laptop.handoff("push $desk").run_fix("lane-diverged");
+    laptop.handoff("push $desk").done();
+    assert_eq!(desk.sh("git branch --format='%(refname:short)'; git -C lib show main-here:f"), "main\nmine");
+}
+
+on_each_route!(undo_takes_away_the_checkout_of_one_that_was_made);
+fn undo_takes_away_the_checkout_of_one_that_was_made(route: Route) {
+    let World { laptop, desk, .. } = with_submodules();
+    desk.clone_again("");
+    let files = || desk.sh("git status --porcelain; find . -path ./.git -prune -o -print | sort");
+    let before = files();
+    laptop.sh(WORK);
+    route.hand(&laptop, &desk);
+    desk.sh("echo later >lib/deep/notes");
+    desk.handoff("undo").conflicts(&["lib/deep/notes"]);
+    desk.sh("echo x >lib/deep/notes");
+    desk.handoff("undo").done();
+    assert_eq!(files(), before);
+    laptop.handoff("release --force").done();
+    Route::Push.hand(&laptop, &desk);
+    assert_eq!(views(&desk), views(&laptop));
+}
+
+#[test]
+fn undo_spares_a_clone_that_took_the_place_of_one_that_was_made() {
+    let World { laptop, desk, .. } = with_submodules();
+    desk.clone_again("");
+    laptop.sh("cd lib; save f 1");
+    Route::Push.hand(&laptop, &desk);
+    desk.sh("rm -r lib; git clone -q $world/lib; cd lib; save f mine");
+    let mine = desk.at("lib").view();
+    desk.handoff("undo").done();
+    assert_eq!(desk.at("lib").view(), mine);
+}
+
+#[test]
+fn undo_of_one_that_was_made_finishes_after_any_crash() {
+    let world = with_submodules();
+    let World { laptop, desk, .. } = &world;
+    desk.clone_again("");
+    let files = || desk.sh("git status --porcelain; find . -path ./.git -prune -o -print | sort");
+    let before = files();
+    laptop.sh(WORK);
+    Route::Push.hand(laptop, desk);
+    world.save();
+    for n in 1.. {
+        let (output, point) = desk.handoff_failing_at(&format!("main:{n}:kill"), "undo");
+        let Some(point) = point else { return assert!(n > 1 && output.code == 0, "{output}") };
+        desk.handoff("undo").finished();
+        assert_eq!(files(), before, "{point}");
+        world.restore();
+    }
+}
+
+#[test]
+fn undo_puts_back_the_files_whose_place_one_has_taken() {
+    for (files, read) in [("save lib old", "cat lib"), ("mkdir lib; save lib/f old", "cat lib/f")] {
+        let World { laptop, desk, .. } = World::new();
+        laptop.sh(&format!(
+            "{files}; git push -q; git -C $desk pull -q; git rm -qr lib
+            git init -q $world/lib; (cd $world/lib; save f new); git submodule -q add $world/lib"
+        ));
+        Route::Push.hand(&laptop, &desk);
+        desk.handoff("undo --force").done();
+        assert_eq!(desk.sh(read), "old");
+    }
+}

@@ -181,9 +181,12 @@ fn apply_parts(top: &Repo, journal: &Journal, held: Option<Vec<(&Site, GitLock)>
     let (folder, is_resumed) = (Folder::of(top, journal.id), held.is_none());
     let mut held = held.into_iter().flatten();
     let mut surprises = Vec::new();
-    for part in &journal.parts {
+    let parts = journal.parts.iter().map(|part| (part, held.next()));
+    // Innermost first, so that each parent finds the folder empty.
+    let (leaving, staying): (Vec<_>, Vec<_>) = parts.partition(|(part, _)| part.loses_its_checkout());
+    for (part, held) in leaving.into_iter().rev().chain(staying) {
         let reopened;
-        let (repo, index, lock) = match held.next() {
+        let (repo, index, lock) = match held {
             Some((site, lock)) => (&site.repo, Some(&*site.survey().index).filter(|index| index.is_current()), lock),
             None => {
                 reopened = part.open(top)?;
@@ -203,6 +206,8 @@ fn apply_parts(top: &Repo, journal: &Journal, held: Option<Vec<(&Site, GitLock)>
         moved?;
         if part.is_fresh {
             repository::connect_submodule(repo)?;
+        } else if part.loses_its_checkout() {
+            repository::disconnect_submodule(repo)?;
         }
     }
     Ok(surprises)

@@ -142,5 +142,12 @@ pub fn connect_submodule(repo: &Repo) -> Result<()> {
     let link = [b"gitdir: ", &Bytes::from(relative(&repo.root, &repo.git_dir).as_path())[..], b"\n"].concat();
     durable::write(&repo.root.join(".git"), &link, 0o666)?;
     let parent = Repo::around(durable::folder_of(&repo.root))?;
-    parent.register_submodule(&repo.root.strip_prefix(&parent.root)?.into())
+    parent.register_submodule(&repo.root.strip_prefix(&parent.root)?.into(), repo.remotes().is_empty())
+}
+
+/// Takes back [`connect_submodule`]. The repository stays, as after `git submodule deinit`.
+pub fn disconnect_submodule(repo: &Repo) -> Result<()> {
+    durable::if_present(std::fs::remove_file(repo.root.join(".git")))?;
+    repo.edit_config(&[ConfigEdit::Unset("core.worktree".into())])?;
+    durable::flush_all(std::slice::from_ref(&repo.root))
 }

@@ -63,9 +63,16 @@ pub struct Submodule {
     pub name: Bytes,
     /// It has nothing that its remote lacks, and stands where its parent's index says.
     pub pristine: bool,
-    /// A commit that it builds on and that its origin has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub published: Option<Oid>,
+    pub origin: Option<Origin>,
+}
+
+/// The submodule's remote whose address `.gitmodules` gives, and which a new clone of it would call `origin`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Origin {
+    pub remote: String,
+    /// A commit that the snapshot builds on, and that this remote has.
+    pub base: Option<Oid>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

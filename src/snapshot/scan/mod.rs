@@ -1,6 +1,7 @@
 //! Finds what a lane has to send, from names and sizes alone.
 
 mod files;
+mod listing;
 mod repository;
 
 use std::{
@@ -9,6 +10,7 @@ use std::{
 };
 
 use anyhow::Result;
+use listing::Listing;
 use repository::Scanner;
 
 use super::{gitlinks, lfs, position, selection};
@@ -16,7 +18,6 @@ use crate::{
     base::{blocker::Blockers, bytes::Bytes, durable},
     git::{
         Mode, Oid, Repo,
-        config::Config,
         history::{Excluded, Range},
         index::Index,
         refs::branch_ref,
@@ -71,7 +72,7 @@ pub fn scan(top: &Repo, wishes: &Wishes<'_>) -> Result<Scan> {
     let mut patterns = selection::standing_patterns(&top.root)?;
     patterns.extend_from_slice(wishes.include);
     // In order of path, which puts each submodule after the one that holds it.
-    let mut pending = BTreeMap::from([(Bytes::default(), (top.reopen()?, None, patterns))]);
+    let mut pending = BTreeMap::from([(Bytes::default(), (top.reopen()?, None::<(Listing, _, _)>, patterns))]);
     while let Some((folder, (repo, link, patterns))) = pending.pop_first() {
         blockers.absorb(repo.check_supported())?;
         blockers.absorb(repo.check_index_unlocked())?;
@@ -79,17 +80,15 @@ pub fn scan(top: &Repo, wishes: &Wishes<'_>) -> Result<Scan> {
         let Some((mut part, unpublished)) = blockers.absorb(scanner.run(&patterns))? else { continue };
         let (is_published, mut links) =
             (unpublished.is_empty(), gitlinks::named_by(&repo, &part.snapshot, &unpublished)?);
-        if let Some((name, commit, linked)) = link {
+        if let Some((listing, commit, linked)) = link {
             let snapshot = &mut part.snapshot;
             snapshot.linked = gitlinks::only_here(&repo, &linked, snapshot.commits())?;
             let is_idle =
                 snapshot.entries.is_empty() && snapshot.operation.name().is_none() && snapshot.stashes.is_empty();
             let pristine =
                 is_published && is_idle && snapshot.linked.is_empty() && snapshot.position.commit() == Some(commit);
-            // With another remote, it is not known which of them has the commit.
-            let history = part.unpublished.as_ref().filter(|_| repo.remotes() == ["origin"]);
-            let published = history.and_then(|history| history.boundary.first().copied());
-            snapshot.submodule = Some(Submodule { path: folder.clone(), name, pristine, published });
+            let origin = listing.origin(&repo, snapshot, part.unpublished.as_ref())?;
+            snapshot.submodule = Some(Submodule { path: folder.clone(), name: listing.name, pristine, origin });
             for above in scan.parts.iter_mut().filter_map(|part| part.snapshot.submodule.as_mut()) {
                 above.pristine &= pristine || !folder.folders().any(|folder| folder == &above.path[..]);
             }
@@ -98,7 +97,7 @@ pub fn scan(top: &Repo, wishes: &Wishes<'_>) -> Result<Scan> {
             if let Some(submodule) = repo.submodule(&path)? {
                 let mut inside = selection::standing_patterns(&submodule.root)?;
                 inside.extend(selection::patterns_inside(&patterns, &path));
-                let link = (submodule_name(&repo, &path)?, item.id, links.remove(&path).unwrap_or_default());
+                let link = (Listing::of(&repo, &path)?, item.id, links.remove(&path).unwrap_or_default());
                 pending.insert(folder.join(&path), (submodule, Some(link), inside));
             } else if durable::list(&repo.root.join(path.as_path())).is_ok_and(|inside| !inside.is_empty()) {
                 let reason = "files in the folder of a submodule that is not checked out".into();
@@ -136,17 +135,6 @@ pub fn scan_branch(top: &Repo, branch: &str, wishes: &Wishes<'_>) -> Result<Scan
     }
     scan.parts.push(Part { snapshot, index: None, files: Vec::new(), staged: BTreeMap::new(), unpublished: None });
     Ok(scan)
-}
-
-fn submodule_name(parent: &Repo, path: &Bytes) -> Result<Bytes> {
-    let modules = Config::parse(&durable::read_if_present(&parent.root.join(".gitmodules"))?.unwrap_or_default())?;
-    let is_here =
-        |name: &String| modules.text(&format!("submodule.{name}.path")).is_some_and(|at| at.as_bytes() == &path[..]);
-    Ok(modules
-        .subsections("submodule")
-        .into_iter()
-        .find(is_here)
-        .map_or_else(|| path.clone(), |name| name.as_str().into()))
 }
 
 impl Scan {

@@ -126,7 +126,7 @@ impl Forgery {
     /// Adds the snapshot of a submodule on an unborn branch, with one file.
     pub fn submodule(&mut self, path: &str, name: &str) {
         let position = git_handoff::sidecar::capsule::Position { branch: Some("new".into()), ..Default::default() };
-        let submodule = Some(Submodule { path: path.into(), name: name.into(), pristine: false, published: None });
+        let submodule = Some(Submodule { path: path.into(), name: name.into(), pristine: false, origin: None });
         self.manifest.snapshots.push(Snapshot { submodule, ..Snapshot::clean(HashKind::Sha1, position) });
         self.needs.parts.push(PartNeeds::default());
         self.carry("planted", Mode::File, "planted");
