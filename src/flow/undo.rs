@@ -1,5 +1,7 @@
 //! Puts back what the last landing, `park` or `ff` in this worktree replaced.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::{conversation::sequel, lanes::naming, report::Report, session::Session};
@@ -19,10 +21,11 @@ use crate::{
         plan::{Action, Resolution},
         site::Site,
         stage::stage,
-        undo::{reverse, reversible_parts},
+        sweep,
+        undo::{reverse, reversible_parts, staged_since},
     },
     route,
-    sidecar::capsule::Position,
+    sidecar::{capsule::Position, store},
 };
 
 /// With `force`, edits made since the landing give way, and are kept as a landing keeps what it replaces.
@@ -52,10 +55,14 @@ pub fn undo(repo: &Repo, force: bool, dry_run: bool) -> Result<Report> {
         sites.push(site);
     }
     let drafts = plan(&sites, &parts, &folder, if force { Resolution::Theirs } else { Resolution::Refuse })?;
-    let mut report = Report { path: Some(top.root.as_path().into()), ..describe(&journal, dry_run) };
+    let mut report = Report { path: Some(top.root.as_path().into()), ..describe(repo, &journal, dry_run)? };
     if !dry_run {
-        let terms = terms(&store.state, &journal);
-        let ready = Ready::new(store, &drafts, stage(&top, &drafts, "")?, terms)?;
+        let (mut terms, staged) = (terms(&store.state, &journal), stage(&top, &drafts, "")?);
+        for (site, part) in sites.iter().zip(&parts) {
+            let blobs = BTreeSet::from_iter(staged_since(site, part)?.into_iter().map(|(_, blob)| blob));
+            terms.pins.push(blobs.into_iter().map(|blob| sweep::undo_pin(staged.id, blob)).collect());
+        }
+        let ready = Ready::new(store, &drafts, staged, terms)?;
         // Before the decision, since nothing would call for it after a crash.
         sequel::restore(&top, journal.id)?;
         report.surprises = ready.decide_and_apply(store)?;
@@ -64,15 +71,18 @@ pub fn undo(repo: &Repo, force: bool, dry_run: bool) -> Result<Report> {
 }
 
 fn plan<'s>(sites: &'s [Site], parts: &[&Part], folder: &Folder, resolution: Resolution) -> Result<Vec<Draft<'s>>> {
-    let mut drafts = Vec::new();
+    let (mut drafts, mut conflicts) = (Vec::new(), BTreeSet::new());
     for (site, part) in sites.iter().zip(parts) {
+        if resolution == Resolution::Refuse {
+            conflicts.extend(staged_since(site, part)?.into_iter().map(|(path, _)| path));
+        }
         let (goal, moves) = reverse(site, part, folder)?;
         let draft = Draft::new(site, goal, moves, resolution, &drafts)?;
         draft.check_writable()?;
         drafts.push(draft);
     }
-    let conflicts: Vec<Bytes> = drafts.iter().flat_map(|draft| draft.paths_with(Action::Conflict)).collect();
-    if conflicts.is_empty() { Ok(drafts) } else { Err(Stop::Conflict(conflicts).into()) }
+    conflicts.extend(drafts.iter().flat_map(|draft| draft.paths_with(Action::Conflict)));
+    if conflicts.is_empty() { Ok(drafts) } else { Err(Stop::Conflict(conflicts.into_iter().collect()).into()) }
 }
 
 /// `None` after a park or a fast-forward.
@@ -86,7 +96,7 @@ fn landed_lane(journal: &Journal) -> Option<(Id, &Lane)> {
     records.find(|(_, lane)| lane.base == landed_handoff(journal))
 }
 
-fn describe(journal: &Journal, dry_run: bool) -> Report {
+fn describe(repo: &Repo, journal: &Journal, dry_run: bool) -> Result<Report> {
     let what = match journal.purpose {
         Purpose::Land { .. } => "landing",
         Purpose::Park => "park",
@@ -95,16 +105,20 @@ fn describe(journal: &Journal, dry_run: bool) -> Report {
     let branch = journal.parts[0].moves.position.after.branch.clone();
     let mut report = Report::done(branch, format!("{} the last {what}.", if dry_run { "Would undo" } else { "Undid" }));
     if let Some((_, lane)) = landed_handoff(journal).and(landed_lane(journal)) {
+        // Without its branch, a pull takes whichever lane the other side has checked out.
+        let sent = lane.base.map(|id| store::load(repo, id)).transpose()?.flatten();
+        let pull = format!("git handoff pull {}", shell_word(lane.peer_name()));
+        let pull = naming(&pull, sent.as_ref().and_then(|sent| sent.capsule.position.branch.as_deref()));
         // A relay drops the content of a handoff when it is claimed.
         let again = match lane.peer.as_ref().is_some_and(route::is_relay) {
             true => "to have the lane here, then push it again".into(),
-            false => format!("to take the lane again, `git handoff pull {}`", shell_word(lane.peer_name())),
+            false => format!("to take the lane again, `{pull}`"),
         };
         report.notices.push(format!(
             "The sender is still fenced. To carry on there, run `git handoff release --force` on it; {again}."
         ));
     }
-    report
+    Ok(report)
 }
 
 fn terms(state: &State, journal: &Journal) -> Terms {

@@ -51,7 +51,8 @@ pub struct Survey {
 impl Survey {
     fn take(repo: &Repo, is_fresh: bool) -> Result<Self> {
         if is_fresh {
-            let (position, operation, staged) = Default::default();
+            // `git submodule deinit` leaves an unfinished operation in the repository.
+            let ((position, staged), operation) = (Default::default(), position::raw_operation(repo)?);
             let touched = LazyLock::new(Box::new(BTreeSet::new) as _);
             return Ok(Self { position, operation, index: repo.empty_index().into(), staged, touched });
         }
@@ -113,8 +114,9 @@ impl Site {
     /// The start of a Git command for this site, from the top of the lane.
     pub fn git_command(&self) -> String {
         // In a folder with no checkout, Git would find the parent.
+        let [git_dir, root] = [&self.repo.git_dir, &self.repo.root].map(|path| shell_word(Bytes::from(path.as_path())));
         match self.is_fresh {
-            true => format!("git --git-dir={} --work-tree=.", shell_word(Bytes::from(self.repo.git_dir.as_path()))),
+            true => format!("git --git-dir={git_dir} --work-tree={root}"),
             false => git_in(&self.folder),
         }
     }

@@ -11,12 +11,12 @@ use super::journal::{self, Folder};
 use crate::{
     base::{clock, durable, id::Id},
     custody::{lane::Lane, store::Store},
-    git::{Repo, refs::RefEdit},
+    git::{Oid, Repo, refs::RefEdit},
     sidecar::{content::private_folder, store::SIDECARS},
 };
 
 /// Keeps the commits and staged blobs that a landing replaced.
-pub const UNDO: &str = "refs/handoff/undo/";
+const UNDO: &str = "refs/handoff/undo/";
 
 /// How many landings in a row `undo` can take back.
 const UNDO_DEPTH: usize = 10;
@@ -101,4 +101,9 @@ fn thin(store: &mut Store<'_>) -> Result<()> {
     let is_spare =
         |path: &PathBuf| *path == folder.journal() || path.read_dir().is_ok_and(|mut inside| inside.next().is_none());
     if durable::list(&folder.0)?.iter().all(is_spare) { durable::remove(&folder.0) } else { Ok(()) }
+}
+
+/// The ref that keeps `object` for as long as `landing` is remembered.
+pub fn undo_pin(landing: Id, object: Oid) -> RefEdit {
+    (format!("{UNDO}{landing}/{object}"), Some(object))
 }

@@ -1,5 +1,7 @@
 //! Turns a finished landing's journal round, into the goals and moves of another landing.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::{
@@ -10,7 +12,8 @@ use super::{
     view::{Listed, Supply, View},
 };
 use crate::{
-    git::{Item, Mode, Repo, index::Staging},
+    base::bytes::Bytes,
+    git::{Item, Mode, Oid, Repo, index::Staging, tree::Trees},
     snapshot::worktree::{self, Worktree},
 };
 
@@ -37,6 +40,21 @@ pub fn reversible_parts<'j>(top: &Repo, journal: &'j Journal) -> Result<Vec<&'j 
         }
     }
     Ok(parts)
+}
+
+/// What has been staged at new paths in a submodule that is to lose its checkout. Its index will not keep that, since the
+/// next checkout writes a new one.
+pub fn staged_since(site: &Site, part: &Part) -> Result<Vec<(Bytes, Oid)>> {
+    let (survey, mut trees, mut staged) = (site.survey(), Trees::new(&site.repo), Vec::new());
+    if part.is_fresh {
+        let landed: BTreeSet<&Bytes> = part.steps.iter().map(|step| &step.path).collect();
+        for path in survey.staged.iter().filter(|path| !landed.contains(path)) {
+            let items = survey.index.get(path, &mut trees)?.0.items().into_iter();
+            let blobs = items.filter(|(_, item)| item.mode != Mode::Submodule);
+            staged.extend(blobs.map(|(_, item)| (site.folder.join(path), item.id)));
+        }
+    }
+    Ok(staged)
 }
 
 /// The site must still be where the landing left it.

@@ -114,3 +114,15 @@ fn a_linked_worktrees_lane_leaves_the_main_checkout_alone() {
         assert!(!desk.has(".env"));
     }
 }
+
+#[test]
+fn undo_names_the_pull_that_takes_a_linked_worktrees_lane_again() {
+    let World { laptop, desk, .. } = &World::new();
+    laptop.sh("git worktree add -qb one ../app-one; echo first >../app-one/new");
+    desk.handoff("pull --all $laptop").done();
+    let landed = desk.at("../app-one");
+    let said = landed.git("handoff undo");
+    landed.sh(said.split('`').rfind(|part| part.starts_with("git handoff pull")).unwrap());
+    assert_eq!(landed.sh("cat new"), "first");
+    assert!(laptop.can_commit());
+}

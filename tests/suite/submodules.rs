@@ -224,3 +224,27 @@ fn undo_puts_back_the_files_whose_place_one_has_taken() {
         assert_eq!(desk.sh(read), "old");
     }
 }
+
+#[test]
+fn undo_keeps_what_was_staged_since_in_one_that_was_made() {
+    let World { laptop, desk, .. } = with_submodules();
+    desk.clone_again("");
+    laptop.sh("echo edited >lib/f");
+    Route::Push.hand(&laptop, &desk);
+    let blob = desk.sh("cd lib; echo mine >n; git add n; rm n; git rev-parse :n");
+    desk.handoff("undo").conflicts(&["lib/n"]);
+    desk.handoff("undo --force").done();
+    let kept = desk.sh(&format!("git submodule -q update --init; cd lib; git gc -q --prune=now; git show {blob}"));
+    assert_eq!(kept, "mine");
+}
+
+#[test]
+fn an_unfinished_rebase_in_one_that_is_deinitialised_holds_up_the_landing() {
+    let World { laptop, desk, .. } = with_submodules();
+    desk.sh("(cd lib; save f one; save g kept; echo edited >g; fails git rebase -q --autostash --exec false HEAD~)
+        git submodule -q deinit -f lib");
+    laptop.sh("echo edited >lib/f");
+    laptop.handoff("push $desk").run_fix("lane-dirty");
+    laptop.handoff("push $desk").done();
+    assert_eq!(desk.at("lib").sh("git status --porcelain; git show stash:g"), " M f\nedited");
+}

@@ -191,7 +191,10 @@ fn check_idle(draft: &Draft<'_>, earlier: Option<&Snapshot>, has_base: bool, is_
             earlier.operation.name() == operation.name() && earlier.position.commit() == site.survey().position.commit()
         });
     if let Some(name) = operation.name().filter(|_| !is_explained) {
-        let fix = format!("{git} {}", give_up(name, Leaving::Nothing));
+        let fix = match site.is_fresh {
+            true => format!("{} {}", site.git_command(), give_up(name, Leaving::FilesAndCommits)),
+            false => format!("{git} {}", give_up(name, Leaving::Nothing)),
+        };
         blockers.add(
             Blocker::new("lane-dirty", format!("a {name} is unfinished in {root}"), fix)
                 .detail("Finish it there, or give it up."),

@@ -69,7 +69,7 @@ impl<'s> Ready<'s> {
         written.push(folder.journal());
         let pin = |(at, draft): (usize, &Draft<'_>)| {
             let replaced = replaced_objects(draft).into_iter();
-            let kept = replaced.map(|object| (format!("{}{id}/{object}", sweep::UNDO), Some(object)));
+            let kept = replaced.map(|object| sweep::undo_pin(id, object));
             sweep::pin(store, &draft.site.repo, kept.chain(terms.pins.get(at).into_iter().flatten().cloned()).collect())
         };
         let (flushed, pinned) =
