@@ -11,7 +11,7 @@ use crate::{
     sidecar::{
         Handoff,
         limits::Limits,
-        manifest::{Entry, Snapshot},
+        manifest::{Entry, Manifest, Snapshot},
     },
     snapshot::{
         capture::AttachedFile,
@@ -24,12 +24,12 @@ pub fn edited_since(place: &Place, sent: &Handoff) -> Result<Vec<Bytes>> {
     if !place.is_checked_out {
         return Ok(Vec::new());
     }
-    edited_in(&rescan(place, sent, &Options::default())?, sent)
+    edited_in(&rescan(place, Some(&sent.manifest), &Options::default())?, sent)
 }
 
 /// Whether sending the lane again would send the same work. Nothing is stored to find out.
 pub fn is_as_sent(place: &Place, state: &State, sent: &Handoff, options: &Options) -> Result<bool> {
-    let now = rescan(place, sent, options)?;
+    let now = rescan(place, Some(&sent.manifest), options)?;
     let stands_alike = |(now, then): (&Snapshot, &Snapshot)| {
         (now.path(), &now.position, &now.operation) == (then.path(), &then.position, &then.operation)
             && (!options.stash || now.stashes == then.stashes)
@@ -52,12 +52,12 @@ fn has_same_conversations(place: &Place, state: &State, now: &Scan, sent: &Hando
         && packed.attached.iter().all(is_same))
 }
 
-fn rescan(place: &Place, sent: &Handoff, options: &Options) -> Result<Scan> {
-    let (include, stashes, previous) = (&options.include, options.stash, Some(&sent.manifest));
-    place.scan(&Wishes { include, stashes, previous, number: 0, oldest_copy: 0 })
+/// What a handoff after `previous` would carry. It is only to be looked at, so it has no number.
+pub(super) fn rescan(place: &Place, previous: Option<&Manifest>, options: &Options) -> Result<Scan> {
+    place.scan(&Wishes { include: &options.include, stashes: options.stash, previous, number: 0, oldest_copy: 0 })
 }
 
-fn edited_in(now: &Scan, sent: &Handoff) -> Result<Vec<Bytes>> {
+pub(super) fn edited_in(now: &Scan, sent: &Handoff) -> Result<Vec<Bytes>> {
     let mut edited = BTreeSet::new();
     for (part, repo) in now.parts.iter().zip(&now.repos) {
         let (now, folder) = (&part.snapshot, part.snapshot.path());

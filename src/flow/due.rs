@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use super::{Options, lanes::Place};
+use super::{Options, drift::rescan, lanes::Place};
 use crate::{
     custody::store::State,
     sidecar::{manifest::Entry, store},
-    snapshot::{scan::Wishes, selection::standing_patterns},
+    snapshot::selection::standing_patterns,
 };
 
 pub fn has_something_to_send(place: &Place, state: &State, options: &Options) -> Result<bool> {
@@ -30,7 +30,6 @@ fn has_extras(place: &Place, state: &State, options: &Options) -> Result<bool> {
     if !may_have_any {
         return Ok(false);
     }
-    let (include, stashes) = (&options.include, options.stash);
-    let tally = place.scan(&Wishes { include, stashes, previous, number: 0, oldest_copy: 0 })?.tally;
+    let tally = rescan(place, previous, options)?.tally;
     Ok(tally.stashes + tally.untracked > 0)
 }

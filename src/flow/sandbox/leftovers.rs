@@ -10,8 +10,9 @@ use crate::{
     base::{blocker::PEER, bytes::Bytes, durable, id::Id},
     custody::{instance::has_landed, store::State, tenure::Custody},
     flow::{
+        Options,
         conversation::runs,
-        drift::edited_since,
+        drift::{edited_in, rescan},
         lanes::{Place, all_places, naming},
     },
     git::{
@@ -20,7 +21,6 @@ use crate::{
         refs::{branch_ref, is_valid_ref},
     },
     sidecar::{Handoff, capsule::lane_name, store},
-    snapshot::scan::{self, Wishes},
 };
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -124,9 +124,9 @@ fn unsent(place: &Place, sent: &Handoff) -> Result<Vec<String>> {
     let mut unsent = Vec::from_iter(has_moved.then(|| format!("commits on {name}, made in spite of the fence")));
     let mut left_behind = sent.manifest.left_behind.clone();
     if place.is_checked_out {
-        unsent.extend(edited_since(place, sent)?.iter().map(|path| format!("{path} (edited since it was sent)")));
-        let wishes = Wishes { include: &[], stashes: false, previous: Some(&sent.manifest), number: 0, oldest_copy: 0 };
-        left_behind.extend(scan::scan(&place.repo, &wishes)?.left_behind);
+        let now = rescan(place, Some(&sent.manifest), &Options::default())?;
+        unsent.extend(edited_in(&now, sent)?.iter().map(|path| format!("{path} (edited since it was sent)")));
+        left_behind.extend(now.left_behind);
     }
     // Stashes are listed by themselves.
     left_behind.retain(|left| !left.path.starts_with(b"stash@{"));
