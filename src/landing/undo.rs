@@ -22,24 +22,25 @@ use crate::{
 pub fn reversible_parts<'j>(top: &Repo, journal: &'j Journal) -> Result<Vec<&'j Part>> {
     let mut parts = Vec::new();
     for (at, part) in journal.parts.iter().enumerate() {
-        let is_contested = |above: &Part| {
-            let replaced =
-                above.steps.iter().filter(|step| step.file.as_ref().is_some_and(|file| file.found.is_some()));
-            let folder = part.folder.as_path();
-            let mut paths = replaced.map(|step| above.folder.join(&step.path));
-            paths.any(|path| path.as_path().starts_with(folder) || folder.starts_with(path.as_path()))
-        };
-        let is_as_made = || match top.submodule(&part.folder)? {
-            Some(found) => anyhow::Ok(
-                found.git_dir.canonicalize().ok() == top.git_dir.join(part.git_dir.as_path()).canonicalize().ok(),
-            ),
-            None => Ok(false),
-        };
-        if !part.is_fresh || !journal.parts[..at].iter().any(is_contested) && is_as_made()? {
+        let is_contested = || journal.parts[..at].iter().any(|above| replaced_files_at(above, &part.folder));
+        if !part.is_fresh || (!is_contested() && is_checked_out(top, part)?) {
             parts.push(part);
         }
     }
     Ok(parts)
+}
+
+/// Whether the landing of `part` put a file aside at `folder`, above it or in it.
+fn replaced_files_at(part: &Part, folder: &Bytes) -> bool {
+    let replaced = part.steps.iter().filter(|step| step.file.as_ref().is_some_and(|file| file.found.is_some()));
+    let (mut paths, folder) = (replaced.map(|step| part.folder.join(&step.path)), folder.as_path());
+    paths.any(|path| path.as_path().starts_with(folder) || folder.starts_with(path.as_path()))
+}
+
+/// Whether the submodule's folder has a checkout of that very repository.
+fn is_checked_out(top: &Repo, part: &Part) -> Result<bool> {
+    let own = top.git_dir.join(part.git_dir.as_path()).canonicalize().ok();
+    Ok(top.submodule(&part.folder)?.is_some_and(|found| found.git_dir.canonicalize().ok() == own))
 }
 
 /// What has been staged at new paths in a submodule that is to lose its checkout. Its index will not keep that, since the
