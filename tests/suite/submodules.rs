@@ -15,12 +15,24 @@ fn with_submodules() -> World {
     world
 }
 
+/// The desk has never checked them out.
+fn with_submodules_on_laptop() -> World {
+    let world = with_submodules();
+    world.desk.clone_again("");
+    world
+}
+
 const WORK: &str = "(cd lib/deep; save f 1; echo x >notes)
     (cd lib; git checkout -qb feature; save f 1; echo staged >f; git add f; echo edited >f)
     git add lib; echo x >b.txt";
 
 fn views(machine: &Machine) -> [View; 3] {
     [".", "lib", "lib/deep"].map(|folder| machine.at(folder).view())
+}
+
+/// Empty folders and `.git` files included.
+fn status_and_paths(machine: &Machine) -> String {
+    machine.sh("git status --porcelain; find . -path ./.git -prune -o -print | sort")
 }
 
 fn nested_work_goes_out_and_comes_home(route: Route) {
@@ -118,8 +130,7 @@ fn its_own_fence_and_its_parents_leave_each_other_alone() {
 
 on_each_route!(one_that_was_made_knows_what_is_published);
 fn one_that_was_made_knows_what_is_published(route: Route) {
-    let World { laptop, desk, .. } = with_submodules();
-    desk.clone_again("");
+    let World { laptop, desk, .. } = with_submodules_on_laptop();
     laptop.sh("(cd lib; git checkout -q main; save f 1); (cd lib/deep; save f 1)");
     route.hand(&laptop, &desk);
     for (folder, standing) in [("lib", "## main...origin/main [ahead 1]"), ("lib/deep", "## HEAD (no branch)")] {
@@ -141,8 +152,7 @@ fn one_that_was_made_counts_as_published_only_what_its_own_origin_has() {
         (format!("{fork}; git remote add fork $world/fork; save f 2; git push -qu fork main"), "2", ""),
         (format!("{fork}; git remote set-url origin $world/fork; save f 2; git push -q"), "4", ""),
     ] {
-        let World { laptop, desk, .. } = with_submodules();
-        desk.clone_again("");
+        let World { laptop, desk, .. } = with_submodules_on_laptop();
         laptop.at("lib").sh(&format!("git checkout -q main; {arrange}; save f 1"));
         Route::Push.hand(&laptop, &desk);
         let made = desk.at("lib");
@@ -164,17 +174,15 @@ fn the_fix_for_a_branch_of_one_that_is_deinitialised_renames_that_branch() {
 
 on_each_route!(undo_takes_away_the_checkout_of_one_that_was_made);
 fn undo_takes_away_the_checkout_of_one_that_was_made(route: Route) {
-    let World { laptop, desk, .. } = with_submodules();
-    desk.clone_again("");
-    let files = || desk.sh("git status --porcelain; find . -path ./.git -prune -o -print | sort");
-    let before = files();
+    let World { laptop, desk, .. } = with_submodules_on_laptop();
+    let before = status_and_paths(&desk);
     laptop.sh(WORK);
     route.hand(&laptop, &desk);
     desk.sh("echo later >lib/deep/notes");
     desk.handoff("undo").conflicts(&["lib/deep/notes"]);
     desk.sh("echo x >lib/deep/notes");
     desk.handoff("undo").done();
-    assert_eq!(files(), before);
+    assert_eq!(status_and_paths(&desk), before);
     laptop.handoff("release --force").done();
     Route::Push.hand(&laptop, &desk);
     assert_eq!(views(&desk), views(&laptop));
@@ -182,8 +190,7 @@ fn undo_takes_away_the_checkout_of_one_that_was_made(route: Route) {
 
 #[test]
 fn undo_spares_a_clone_that_took_the_place_of_one_that_was_made() {
-    let World { laptop, desk, .. } = with_submodules();
-    desk.clone_again("");
+    let World { laptop, desk, .. } = with_submodules_on_laptop();
     laptop.sh("cd lib; save f 1");
     Route::Push.hand(&laptop, &desk);
     desk.sh("rm -r lib; git clone -q $world/lib; cd lib; save f mine");
@@ -192,13 +199,13 @@ fn undo_spares_a_clone_that_took_the_place_of_one_that_was_made() {
     assert_eq!(desk.at("lib").view(), mine);
 }
 
+// Release builds hold no fail points.
+#[cfg(debug_assertions)]
 #[test]
 fn undo_of_one_that_was_made_finishes_after_any_crash() {
-    let world = with_submodules();
+    let world = with_submodules_on_laptop();
     let World { laptop, desk, .. } = &world;
-    desk.clone_again("");
-    let files = || desk.sh("git status --porcelain; find . -path ./.git -prune -o -print | sort");
-    let before = files();
+    let before = status_and_paths(desk);
     laptop.sh(WORK);
     Route::Push.hand(laptop, desk);
     world.save();
@@ -206,7 +213,7 @@ fn undo_of_one_that_was_made_finishes_after_any_crash() {
         let (output, point) = desk.handoff_failing_at(&format!("main:{n}:kill"), "undo");
         let Some(point) = point else { return assert!(n > 1 && output.code == 0, "{output}") };
         desk.handoff("undo").finished();
-        assert_eq!(files(), before, "{point}");
+        assert_eq!(status_and_paths(desk), before, "{point}");
         world.restore();
     }
 }
@@ -227,8 +234,7 @@ fn undo_puts_back_the_files_whose_place_one_has_taken() {
 
 #[test]
 fn undo_keeps_what_was_staged_since_in_one_that_was_made() {
-    let World { laptop, desk, .. } = with_submodules();
-    desk.clone_again("");
+    let World { laptop, desk, .. } = with_submodules_on_laptop();
     laptop.sh("echo edited >lib/f");
     Route::Push.hand(&laptop, &desk);
     let blob = desk.sh("cd lib; echo mine >n; git add n; rm n; git rev-parse :n");
